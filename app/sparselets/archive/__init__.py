@@ -1,0 +1,1 @@
+"""Index a collection once, then search it for any class."""

@@ -1,0 +1,1 @@
+"""The CPU engine: Numba stages on a thread pool."""

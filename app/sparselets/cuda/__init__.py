@@ -1,0 +1,1 @@
+"""The CUDA engine: PyCUDA host code for the kernels in gpu/."""

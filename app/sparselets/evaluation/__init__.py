@@ -1,0 +1,1 @@
+"""Annotated data sets and the measures of accuracy."""

@@ -1,0 +1,1 @@
+"""What all engines share: pyramid geometry, integer filters, boxes, suppression and timings."""

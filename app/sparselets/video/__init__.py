@@ -1,0 +1,1 @@
+"""Frames in and out: sources, tracking, drawing and writing."""

@@ -1,0 +1,1 @@
+"""Hand-written CUDA kernels, one stage a file."""
