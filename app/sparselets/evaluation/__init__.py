@@ -1,1 +1,1 @@
-"""Annotated data sets and the measures of accuracy."""
+"""Annotated images, and how well a detector does on them."""
