@@ -1,0 +1,175 @@
+"""Steady boxes: one an object, with an id, smoothed over frames and held through a short miss."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparselets.pipeline.detections import Detections
+from sparselets.video.source import Frame
+
+if TYPE_CHECKING:
+    from sparselets.detector import Detector
+
+KEEP = 0.4  # a track lives on detections down to this share of the confidence that starts one
+MATCH = 0.25  # overlap with a track's predicted box that continues it
+SAME_PLACE = 0.6  # overlap at which boxes of two classes are one object
+INSIDE = 0.6  # share of a box within another of its class at which they are one object
+HOLD = 0.25  # seconds that an established track is shown without a detection
+REMEMBER = 1.0  # seconds that its id waits for it
+POSITION, SIZE, SPEED, BELIEF = 0.08, 0.25, 0.35, 0.2  # time constants of the smoothing, in seconds
+
+Box = list[float]  # x1, y1, x2, y2
+
+
+@dataclass(eq=False)
+class _Track:
+    number: int
+    class_id: int
+    class_name: str
+    box: Box
+    score: float
+    confidence: float
+    parts: NDArray[np.float32]
+    born: float
+    seen: float
+    speed: tuple[float, float] = (0.0, 0.0)  # pixels a second
+
+    def advance(self, elapsed: float) -> None:
+        x, y = self.speed[0] * elapsed, self.speed[1] * elapsed
+        self.box = [self.box[0] + x, self.box[1] + y, self.box[2] + x, self.box[3] + y]
+
+    def correct(self, box: Box, confidence: float, time: float) -> None:
+        """An alpha-beta filter: size changes slowly, while position follows motion without lagging."""
+        elapsed = time - self.seen
+        position, size, speed, belief = (
+            -math.expm1(-elapsed / each) for each in (POSITION, SIZE, SPEED, BELIEF)
+        )
+        errors = [new - old for new, old in zip(box, self.box, strict=True)]
+        x, y = (errors[0] + errors[2]) / 2, (errors[1] + errors[3]) / 2
+        steps = [
+            position * shift + size * (error - shift)
+            for error, shift in zip(errors, (x, y, x, y), strict=True)
+        ]
+        self.box = [old + step for old, step in zip(self.box, steps, strict=True)]
+        gain = position * speed / elapsed
+        self.speed = self.speed[0] + gain * x, self.speed[1] + gain * y
+        self.confidence += belief * (confidence - self.confidence)
+        self.seen = time
+
+
+class Tracker:
+    """Plain Python, which for a handful of boxes is several times quicker than NumPy."""
+
+    def __init__(self) -> None:
+        self._tracks: list[_Track] = []
+        self._time = -math.inf
+        self._scene: object = None
+        self._count = 0
+
+    def reset(self) -> None:
+        """Forget all tracks, as after a seek or a change of settings. Ids are not used again."""
+        self._tracks = []
+
+    def track(self, detector: "Detector", frame: Frame, min_confidence: float | None = None) -> Detections:
+        """Detect and follow. A photo gets the detector's own result, as it has no neighbours."""
+        settings = detector.settings
+        if not frame.duration:
+            return detector(frame.image, min_confidence=min_confidence)
+        if self._scene != (scene := (frame.source, frame.image.shape)):
+            self._scene, self._tracks = scene, []
+        size = frame.image.shape[1], frame.image.shape[0]
+        if min_confidence is None and settings.min_score is not None:
+            return self.update(detector(frame.image), frame.time, 0.0, size)
+        start = settings.min_confidence if min_confidence is None else min_confidence
+        return self.update(detector(frame.image, min_confidence=KEEP * start), frame.time, start, size)
+
+    def update(self, found: Detections, time: float, start: float, size: tuple[int, int]) -> Detections:
+        """Follow `found`, which reaches down to KEEP times `start`, in a frame of `size` (width, height)."""
+        if time <= self._time:
+            self.reset()
+        tracks = [track for track in self._tracks if time - track.seen <= REMEMBER]
+        for track in tracks:
+            if time - track.seen <= HOLD:
+                track.advance(time - self._time)
+        self._time = time
+
+        boxes, classes = found.xyxy.tolist(), found.class_id.tolist()
+        scores, confidences = found.score.tolist(), found.confidence.tolist()
+        pairs = [
+            (overlap * (0.5 + confidences[row]), row, track)
+            for track in tracks
+            for row, class_id in enumerate(classes)
+            if class_id == track.class_id
+            and (overlap := _overlaps(track.box, boxes[row])[0]) >= MATCH
+            and (time - track.seen <= HOLD or confidences[row] >= start)
+        ]
+        free = set(range(len(boxes)))
+        for _, row, track in sorted(pairs, key=lambda pair: -pair[0]):
+            if row in free and track.seen < time:
+                free.remove(row)
+                track.correct(boxes[row], confidences[row], time)
+                track.score, track.parts = scores[row], found.parts[row]
+        for row in sorted(free):
+            if confidences[row] >= start:
+                name, parts = str(found.class_name[row]), found.parts[row]
+                tracks.append(
+                    _Track(
+                        0, classes[row], name, boxes[row], scores[row], confidences[row], parts, time, time
+                    )
+                )
+
+        shown = self._choose(tracks, time, size)
+        self._tracks = [track for track in tracks if track in shown or (track.number and track.seen < time)]
+        return _detections(shown, found, size)
+
+    def _choose(self, tracks: list[_Track], time: float, size: tuple[int, int]) -> list[_Track]:
+        """The tracks to show. Of two on one object the older wins, unless the other is far more confident."""
+        frame: Box = [0, 0, *size]
+        shown: list[_Track] = []
+        for track in sorted(tracks, key=lambda each: -each.confidence - min(each.seen - each.born, 0.3)):
+            # A track is held no longer than it was seen, so that a false alarm in one frame lasts one frame.
+            if (
+                time - track.seen > min(HOLD, track.seen - track.born)
+                or _overlaps(track.box, frame)[1] < 0.25
+            ):
+                continue
+            if not any(_same_object(track, other) for other in shown):
+                if not track.number:
+                    self._count += 1
+                    track.number = self._count
+                shown.append(track)
+        return sorted(shown, key=lambda track: -track.score)
+
+
+def _overlaps(first: Box, second: Box) -> tuple[float, float]:
+    """The shared area over the union, and over the smaller box."""
+    width = min(first[2], second[2]) - max(first[0], second[0])
+    if width <= 0 or (height := min(first[3], second[3]) - max(first[1], second[1])) <= 0:
+        return 0.0, 0.0
+    one, other = (
+        (first[2] - first[0]) * (first[3] - first[1]),
+        (second[2] - second[0]) * (second[3] - second[1]),
+    )
+    return width * height / (one + other - width * height), width * height / min(one, other)
+
+
+def _same_object(first: _Track, second: _Track) -> bool:
+    union, smaller = _overlaps(first.box, second.box)
+    return smaller > INSIDE if first.class_id == second.class_id else union > SAME_PLACE
+
+
+def _detections(tracks: list[_Track], found: Detections, size: tuple[int, int]) -> Detections:
+    boxes = np.array([track.box for track in tracks], np.float32).reshape(-1, 4)
+    return Detections(
+        xyxy=np.minimum(np.maximum(boxes, 0), np.array(size * 2, np.float32)),
+        score=np.array([track.score for track in tracks], np.float32),
+        confidence=np.array([track.confidence for track in tracks], np.float32),
+        class_id=np.array([track.class_id for track in tracks], np.int32),
+        class_name=np.array([track.class_name for track in tracks], np.str_),
+        parts=np.array([track.parts for track in tracks]) if tracks else found.parts[:0],
+        tracker_id=np.array([track.number for track in tracks], np.int32),
+        timings=found.timings,
+    )
