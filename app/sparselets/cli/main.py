@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from sparselets.cli.bench import bench
+from sparselets.cli.detect import detect, write_sample
 from sparselets.cli.options import DetectorOptions, detector_options, messages
 from sparselets.errors import SparseletsError
 
@@ -37,12 +39,17 @@ def window(
     ] = None,
 ) -> None:
     """Open the window. This is the default command."""
-    from sparselets.cli.window import open_window
+    from sparselets.cli.window import display_problem, open_window
 
+    if source is None and (problem := display_problem()):
+        messages.print(f"{problem}\nWriting the annotated sample as a video instead.")
+        write_sample(options)
+        return
     raise typer.Exit(open_window(source, options.overrides, options.file))
 
 
-# One line a command, in the order of the help.
+app.command("detect")(detect)
+app.command("bench")(bench)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -52,6 +52,8 @@ class VideoReader(Source):
         self.rate = float(stream.average_rate or stream.guessed_rate or 25)
         self.has_sound = bool(container.streams.audio)
         self.start = float((stream.start_time or 0) * self._tick)  # of the first frame, on the file's clock
+        # AVI has only decoding times, which reach the frames late by the decoder's delay.
+        self._avi, self._zero = container.format.name == "avi", self.start
         if stream.duration:
             self.duration = float(stream.duration * self._tick)
         elif container.duration:
@@ -165,13 +167,14 @@ class VideoReader(Source):
         """Frames with times that rise, even where the file's are missing or start again."""
         last, length, shift = None, 0.0, 0.0
         for frame in self._undamaged(from_start):
-            if frame.pts is None:
+            if (ticks := frame.dts if self._avi else frame.pts) is None:
                 time = 0.0 if last is None else last + length
             else:
-                stamp = frame.pts * self._tick.numerator / self._tick.denominator
+                stamp = ticks * self._tick.numerator / self._tick.denominator
                 if last is None and from_start:
-                    self.start = stamp
-                time = round(stamp - self.start + shift, 9)
+                    self._zero = stamp
+                    self.start = self.start if self._avi else stamp
+                time = round(stamp - self._zero + shift, 9)
             if last is not None and time <= last:
                 # A jump back is a new clock; a repeated time is one frame's slip.
                 shift += last + length - time if time < last - length else 0.0
@@ -227,7 +230,7 @@ class VideoReader(Source):
         if "mp4" in kind and len(stream.index_entries) and (size := container.size or 0) > 0:
             last = stream.index_entries[len(stream.index_entries) - 1]
             return last.pos + last.size > size
-        if kind == "avi":
+        if self._avi:
             return reached < stream.frames * self._tick - slack
         if kind in ("matroska,webm", "flv") and (from_start or len(container.streams) == 1):
             return reached < (container.duration or 0) / av.time_base - slack
@@ -245,13 +248,14 @@ class _FrameCounter:
     def __init__(self, container: InputContainer, stream: int) -> None:
         self.close = container.close
         self._packets = container.demux(container.streams[stream])
+        self._avi = container.format.name == "avi"
         self._stamps: list[int] = []
         self._reached = -math.inf
 
     def before(self, stamp: int) -> int:
         try:
             while self._reached < stamp and (packet := next(self._packets, None)) is not None:
-                shown = packet.dts if packet.pts is None else packet.pts
+                shown = packet.dts if packet.pts is None or self._avi else packet.pts
                 if shown is not None and not packet.is_discard:
                     insort(self._stamps, shown)
                     self._reached = self._reached if packet.dts is None else packet.dts

@@ -35,6 +35,7 @@ class _Track:
     parts: NDArray[np.float32]
     born: float
     seen: float
+    hidden: float  # when it was last not shown
     speed: tuple[float, float] = (0.0, 0.0)  # pixels a second
 
     def advance(self, elapsed: float) -> None:
@@ -122,14 +123,14 @@ class Tracker:
                 )
 
         shown = self._choose(tracks, time, size)
-        self._tracks = [track for track in tracks if track in shown or (track.number and track.seen < time)]
+        self._tracks = [track for track in tracks if track.number]
         return _detections(shown, found, size)
 
     def _choose(self, tracks: list[_Track], time: float, size: tuple[int, int]) -> list[_Track]:
-        """The tracks to show. Of two on one object the older wins, unless the other is far more confident."""
+        """The tracks to show. Of two on one object the one on show wins, unless the other is far more confident."""
         frame: Box = [0, 0, *size]
         shown: list[_Track] = []
-        for track in sorted(tracks, key=lambda each: -each.confidence - min(each.seen - each.born, 0.3)):
+        for track in sorted(tracks, key=lambda each: -each.confidence - min(time - each.hidden, 0.3)):
             # A track is held no longer than it was seen, so that a false alarm in one frame lasts one frame.
             if (
                 time - track.seen > min(HOLD, track.seen - track.born)
