@@ -29,7 +29,7 @@ class Activations:
     """A component's parts as sparse combinations of the dictionary. Tiles are in row-major order."""
 
     atoms: Integers  # (parts, tiles, active)
-    weights: Floats  # (parts, tiles, active)
+    weights: Floats  # (parts, tiles, active), within ±1
     offsets: Floats  # (parts,) the mean error of each reconstruction
 
 
@@ -38,7 +38,7 @@ class Proposal:
     """A rigid filter that predicts a component's full score, scaled so that all components compare."""
 
     weights: Floats  # (rows, columns, projected channels)
-    bias: float
+    bias: Floats  # (2,): in the first octave of roots, and in all others
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,11 @@ class Component:
     coarse: Proposal | None = None
     fine: Proposal | None = None
     cascade: Cascade | None = None
+
+    @property
+    def coarse_shape(self) -> tuple[int, int]:
+        """The root's size in coarse cells, which are 2×2 of its own."""
+        return (self.root.shape[0] + 1) // 2, (self.root.shape[1] + 1) // 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,41 @@
+"""The CPU engine: features, one method's candidates, and their exact placement."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from sparselets.cpu.dense import DenseSearch
+from sparselets.cpu.features import Features
+from sparselets.cpu.pool import Pool
+from sparselets.cpu.rescoring import place
+from sparselets.pipeline.arrays import Bytes, Keys
+from sparselets.pipeline.bank import Bank
+from sparselets.pipeline.engine import Placements, Search, Timings
+from sparselets.pipeline.keys import WINDOW_MASK
+
+
+class CpuEngine:
+    depth = 1
+
+    def __init__(self, bank: Bank, method: str, threads: int | None = None) -> None:
+        self._bank, self._pool = bank, Pool(threads)
+        self._done: deque[Placements] = deque()
+        self.features = Features(self._pool)
+        self._find: Callable[[Features, Search, Timings], Keys]
+        self._find = DenseSearch(bank, self._pool, sparse=method == "sparselets")
+
+    def submit(self, image: Bytes, search: Search) -> None:
+        timings = Timings()
+        self.features.compute(image, search.plan, timings)
+        found = self._find(self.features, search, timings)
+        found = found[np.argsort(found & WINDOW_MASK)]  # neighbours share cached features and filters
+        exact, moves = place(self.features.words, search.plan, self._bank.stars, found, self._pool)
+        timings.lap("rescoring")
+        self._done.append(Placements(exact if search.rescore else found, moves, timings))
+
+    def collect(self) -> Placements:
+        return self._done.popleft()
+
+    def close(self) -> None:
+        self._pool.close()

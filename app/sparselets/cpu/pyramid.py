@@ -1,0 +1,84 @@
+"""The image pyramid: fixed-point resizing, down the columns and then along the rows.
+
+A task is a strip of output rows. It is transposed between the passes, so that both read whole vectors.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparselets.cpu.pool import claim, fetch_add, wait_until
+from sparselets.cpu.target import SHORTS
+from sparselets.cpu.tiles import load_rows, store_rows, transpose
+from sparselets.cpu.vector import Lanes, convert, item, load, multiply_fraction, store
+from sparselets.pipeline.arrays import Bytes, Keys, Shorts, Table, round_up
+from sparselets.pipeline.jit import inline, kernel
+from sparselets.pipeline.plan import PIXEL_BITS, Plan
+
+
+def scratch_size(plan: Plan) -> int:
+    """Two strips of the widest source."""
+    return 2 * SHORTS * (3 * round_up(max(plan.width, int(plan.images["stride"][0])), 32) + 32)
+
+
+@inline
+def _read(source: NDArray, at: int, shift: int) -> Lanes:
+    return convert(load(source, at, SHORTS), np.int16) << shift
+
+
+@inline
+def _blend(source: NDArray, at: int, step: int, shift: int, taps: Shorts, entry: int, count: int) -> Lanes:
+    at += item(taps, entry) * step
+    first = _read(source, at, shift)
+    result = first
+    for tap in range(1, count):
+        result += multiply_fraction(_read(source, at + tap * step, shift) - first, item(taps, entry + tap))
+    return result
+
+
+@inline
+def _blend_rows(
+    source: NDArray, start: int, length: int, shift: int, image: np.void, top: int, taps: Shorts, strip: Shorts
+) -> None:
+    pitch = len(strip) // SHORTS
+    for row in range(min(SHORTS, image["height"] - top)):
+        entry = image["y_start"] + (top + row) * image["y_taps"]
+        for x in range(0, length, SHORTS):
+            at = min(x, length - SHORTS)
+            store(strip, row * pitch + at, _blend(source, start + at, length, shift, taps, entry, image["y_taps"]))
+
+
+@kernel
+def resize(frame: Bytes, images: Table, taps: Shorts, pixels: Shorts, scratch: Shorts, counters: Keys) -> None:
+    """`counters` starts as zeros: the next task, then the finished rows of each image."""
+    strip, turned = scratch[: len(scratch) // 2], scratch[len(scratch) // 2 :]
+    pitch = len(strip) // SHORTS
+    index, first_task = 0, 0
+    while True:
+        task = claim(counters)
+        while (task - first_task) * SHORTS >= images[index]["height"]:
+            first_task += (images[index]["height"] + SHORTS - 1) // SHORTS
+            index += 1
+            if index == len(images):
+                return
+        image, top = images[index], (task - first_task) * SHORTS
+        if index == 0:
+            length, x_step, channel_step = 3 * frame.shape[1], 3, 1
+            _blend_rows(frame, 0, length, PIXEL_BITS, image, top, taps, strip)
+        else:
+            source = images[image["source"]]
+            wait_until(counters, 1 + image["source"], source["height"])
+            length, x_step, channel_step = 3 * source["stride"], 1, source["stride"]
+            _blend_rows(pixels, source["start"], length, 0, image, top, taps, strip)
+        for x in range(0, length, SHORTS):
+            store_rows(turned, x * SHORTS, SHORTS, transpose(load_rows(strip, x, pitch, SHORTS, SHORTS)))
+
+        stride, count = image["stride"], image["x_taps"]
+        for channel in range(3):
+            for x in range(image["width"]):
+                entry = image["x_start"] + x * count
+                column = _blend(turned, channel * channel_step * SHORTS, x_step * SHORTS, 0, taps, entry, count)
+                store(strip, x * SHORTS, column)
+            for x in range(0, image["width"], SHORTS):
+                block = transpose(load_rows(strip, x * SHORTS, SHORTS, SHORTS, SHORTS))
+                store_rows(pixels, image["start"] + (3 * top + channel) * stride + x, 3 * stride, block)
+        fetch_add(counters, 1 + index, SHORTS)
