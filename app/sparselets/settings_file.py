@@ -67,8 +67,6 @@ def _build(kind: type[Section], values: object, where: str) -> Section:
             hint = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(known)}"
             raise InputError(f"{where}: there is no setting {key!r}. {hint}")
     try:
-        return kind(
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
-        )
+        return kind(**{key: tuple(value) if isinstance(value, list) else value for key, value in values.items()})
     except InputError as error:
         raise InputError(f"{where}: {error}") from None

@@ -66,8 +66,7 @@ def test_jitter_is_smoothed_and_motion_is_followed(rate):
 
 def test_people_who_pass_each_other_keep_their_ids():
     frames = [
-        [[8 * at, 90, 8 * at + 90, 400, 0.9, 0], [480 - 8 * at, 120, 560 - 8 * at, 380, 0.8, 0]]
-        for at in range(60)
+        [[8 * at, 90, 8 * at + 90, 400, 0.9, 0], [480 - 8 * at, 120, 560 - 8 * at, 380, 0.8, 0]] for at in range(60)
     ]
     assert ids(frames)[-1] == [1, 2]
 
@@ -93,9 +92,7 @@ def test_boxes_and_labels_stand_out_on_any_background(background, scale):
 
 def test_names_are_drawn_as_they_are_and_parts_on_request():
     def picture(name, **options):
-        return draw(
-            np.zeros((480, 640, 3), np.uint8), boxes([*PERSON, 0.9, 0], names=[name]), **options
-        ).tobytes()
+        return draw(np.zeros((480, 640, 3), np.uint8), boxes([*PERSON, 0.9, 0], names=[name]), **options).tobytes()
 
     assert len({picture("кот"), picture("пёс"), picture("???"), picture("кот", parts=True)}) == 4
 

@@ -45,9 +45,7 @@ def test_every_frame_keeps_its_time_in_h264_that_browsers_play(tmp_path):
 
 def test_colours_are_true_and_odd_or_changing_sizes_fit(tmp_path):
     colours = [(30, 40, 220), (40, 200, 30), (220, 60, 20), (128, 128, 128)]
-    for number, (colour, shape) in enumerate(
-        zip(colours, [(121, 161), (121, 161), (300, 50), (9, 9)], strict=True)
-    ):
+    for number, (colour, shape) in enumerate(zip(colours, [(121, 161), (121, 161), (300, 50), (9, 9)], strict=True)):
         cv2.imwrite(str(tmp_path / f"{number}.png"), np.full((*shape, 3), colour, np.uint8))
     Export([tmp_path], tmp_path / "out.mp4").run(nothing)
     frames = list(read_frames(tmp_path / "out.mp4"))

@@ -18,9 +18,7 @@ from sparselets.video.files import SAMPLE
 from sparselets.video.reader import open_source, read_ahead
 
 UNEVEN = [round(0.04 * number + 0.5 * (number // 17) + 0.011 * (number % 3), 3) for number in range(50)]
-CORNERS = np.kron(
-    np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [0, 0, 0]]]), np.ones((32, 48, 1))
-).astype("u1")
+CORNERS = np.kron(np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [0, 0, 0]]]), np.ones((32, 48, 1))).astype("u1")
 
 
 def close_to(image, expected):
@@ -135,9 +133,7 @@ def test_size_and_clock_change_in_mid_stream(tmp_path):
 def test_a_truncated_video_yields_its_good_frames_then_an_error(tmp_path, name):
     noise = np.random.default_rng(0).integers(0, 20, (50, 64, 96, 3), np.uint8)
     images = [numbered(number) + noise[number] for number in range(50)]
-    path = write_clip(
-        tmp_path / name, images, options={"movflags": "+faststart"} if name == "a.mp4" else None
-    )
+    path = write_clip(tmp_path / name, images, options={"movflags": "+faststart"} if name == "a.mp4" else None)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
     numbers = []
     with pytest.raises(InputError, match="cut short"):

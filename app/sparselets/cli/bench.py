@@ -36,19 +36,11 @@ def bench(
     source: Annotated[str, typer.Argument(help="A video, image, folder of images or stream URL.")] = SAMPLE,
     frames: Annotated[
         int | None,
-        typer.Option(
-            min=1, metavar="N", help=f"Frames to time. Default: {FRAMES}, or {SWEEP_FRAMES} in a sweep."
-        ),
+        typer.Option(min=1, metavar="N", help=f"Frames to time. Default: {FRAMES}, or {SWEEP_FRAMES} in a sweep."),
     ] = None,
-    trace: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a trace that Perfetto opens.")
-    ] = None,
-    sweep: Annotated[
-        bool, typer.Option("--sweep", help="Try settings: speed beside agreement with exact.")
-    ] = False,
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the sweep's choice as YAML.")
-    ] = None,
+    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a trace that Perfetto opens.")] = None,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Try settings: speed beside agreement with exact.")] = False,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the sweep's choice as YAML.")] = None,
     min_agreement: Annotated[
         float,
         typer.Option(min=0, max=1, metavar="0..1", help="The sweep chooses the fastest that agrees so well."),
@@ -88,9 +80,7 @@ def _table(*names: str, left: int) -> Table:
     return Table(*columns, box=None, pad_edge=False)
 
 
-def _stages(
-    settings: Settings, source: "Source", count: int, trace: Path | None, quiet: bool
-) -> dict[str, Any]:
+def _stages(settings: Settings, source: "Source", count: int, trace: Path | None, quiet: bool) -> dict[str, Any]:
     from sparselets.video.bench import time_stages
     from sparselets.video.profiling import summarise, write_trace
 
@@ -110,9 +100,7 @@ def _stages(
         console.print(f"{source.name}: {len(spans)} frames of {width}×{height}, classes: {classes}")
         table = _table("Milliseconds", "median", "p95", "p99", left=0)
         for name, spread in (*stages.items(), ("whole detector", whole)):
-            table.add_row(
-                name, *(f"{value:.2f}" for value in spread), style="bold" if spread is whole else None
-            )
+            table.add_row(name, *(f"{value:.2f}" for value in spread), style="bold" if spread is whole else None)
         console.print(table)
         console.print(f"{1000 / whole.median:.1f} frames a second ({detector.method} on {detector.device})")
     return {
@@ -140,9 +128,7 @@ def _choose(trials: list["Trial"], min_agreement: float, row: int | None) -> "Tr
             raise InputError(f"There is no row {row}: the sweep has {len(trials)}")
         return trials[row - 1]
     if trials[0].agreement is None:
-        raise InputError(
-            "exact finds nothing in these frames, so there is nothing to compare. Lower --min-confidence"
-        )
+        raise InputError("exact finds nothing in these frames, so there is nothing to compare. Lower --min-confidence")
     good = [trial for trial in trials if (trial.agreement or 0) >= min_agreement]
     return min(good, key=lambda trial: trial.milliseconds)
 
@@ -151,9 +137,7 @@ def _show_sweep(trials: list["Trial"], chosen: "Trial", quiet: bool) -> dict[str
     table = _table("Row", "Settings", "ms", "Agreement", "", left=1)
     rows = []
     for number, trial in enumerate(trials, 1):
-        changes = ", ".join(
-            str(value) if key == "method" else f"{key} {value}" for key, value in trial.changes.items()
-        )
+        changes = ", ".join(str(value) if key == "method" else f"{key} {value}" for key, value in trial.changes.items())
         share = "–" if trial.agreement is None else f"{trial.agreement:.0%}"
         table.add_row(str(number), changes, f"{trial.milliseconds:.1f}", share, "chosen" * (trial is chosen))
         rows.append({"settings": trial.changes, "median": trial.milliseconds, "agreement": trial.agreement})

@@ -33,14 +33,10 @@ INTERRUPTED = 130  # the shells' exit status for Ctrl-C
 @detector_options()
 def detect(
     options: DetectorOptions,
-    sources: Annotated[
-        list[str], typer.Argument(help=f"Videos, images, folders, stream URLs or '{SAMPLE}'.")
-    ],
+    sources: Annotated[list[str], typer.Argument(help=f"Videos, images, folders, stream URLs or '{SAMPLE}'.")],
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="The annotated video (.mp4, .mov, .mkv), or image."
-        ),
+        typer.Option("--output", "-o", metavar="FILE", help="The annotated video (.mp4, .mov, .mkv), or image."),
     ] = None,
     results: Annotated[
         Path | None,
@@ -85,9 +81,7 @@ def _seconds(text: str) -> float:
     try:
         return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":", 2))))
     except ValueError:
-        raise InputError(
-            f"{text!r} is not a time. Give seconds, as in 90.5, or minutes too, as in 1:30.5"
-        ) from None
+        raise InputError(f"{text!r} is not a time. Give seconds, as in 90.5, or minutes too, as in 1:30.5") from None
 
 
 @contextmanager
@@ -120,9 +114,7 @@ def _summarise(report: "Report", engine: str) -> None:
     if report.frames:
         count = f"{report.frames:,} frame{'s' * (report.frames > 1)}"
         rate = f"{report.frames / report.seconds:.1f} frames a second"
-        console.print(
-            f"{'' if report.seen else 'Nothing found. '}{count} in {report.seconds:.2f} s, {rate} ({engine})"
-        )
+        console.print(f"{'' if report.seen else 'Nothing found. '}{count} in {report.seconds:.2f} s, {rate} ({engine})")
     for path in report.written:
         console.print(f"Wrote {path}")
     for error in report.errors:

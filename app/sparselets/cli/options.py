@@ -60,9 +60,7 @@ class DetectorOptions:
         return replace(base, **self.overrides)
 
 
-def detector_options(
-    *, without: tuple[str, ...] = ()
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def detector_options(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the detector's options, which arrive as its parameter `options: DetectorOptions`."""
     table = {name: row for name, row in _OPTIONS.items() if name not in without}
     table["settings"] = (Path, "FILE", "Take the settings from a YAML file. Options override it.")
@@ -79,9 +77,7 @@ def detector_options(
         for name, (kind, shown, text) in table.items():
             flag = name.replace("_", "-")
             names = f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"
-            option = typer.Option(
-                names, metavar=shown, help=text, show_default=False, rich_help_panel="Detector"
-            )
+            option = typer.Option(names, metavar=shown, help=text, show_default=False, rich_help_panel="Detector")
             annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
             parameters.append(
                 inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
@@ -116,7 +112,7 @@ def open_detector(settings: Settings) -> "Detector":
             detector.close()
             raise
     if detector.notice:
-        messages.print(detector.notice)
+        messages.print(f"Using the CPU. {detector.notice}", style="dim")
     return detector
 
 

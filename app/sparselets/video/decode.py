@@ -4,6 +4,7 @@ import math
 import os
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from time import perf_counter
@@ -68,9 +69,7 @@ class VideoReader(Source):
     def _open(self) -> None:
         self._container = container = open_container(self.location, self._timeout)
         try:
-            streams = [
-                each for each in container.streams.video if Disposition.attached_pic not in each.disposition
-            ]
+            streams = [each for each in container.streams.video if Disposition.attached_pic not in each.disposition]
             if not streams or container.format.name == "tty":  # FFmpeg would play text as a terminal
                 raise InputError(f"{self.name} has no video")
             self._stream = stream = streams[0]
@@ -106,7 +105,8 @@ class VideoReader(Source):
         if self.live:
             raise InputError(f"{self.name} is a live stream, and cannot seek")
         time = max(time, 0.0) + INSTANT
-        near = self._time <= time < self._time + 1  # decoding on is quicker than going back to a keyframe
+        # Decoding on is quicker than going back to a keyframe, or to the start of a file without times.
+        near = self._time <= time and (time < self._time + 1 or self._stream.start_time is None)
         shown = next(self._frames, None) if near else None
         if shown is None or shown[0] > time:
             shown = self._rewind(time)
@@ -122,19 +122,21 @@ class VideoReader(Source):
             self._frames = _then_raise(shown, error)
         self._time = shown[0]
 
-    def keyframes(self, interval: float) -> Iterator[Frame]:
-        """Keyframes at least `interval` seconds apart, found without decoding the frames between them."""
-        self._stream.codec_context.skip_frame = "NONKEY" if self._stream.start_time is not None else "DEFAULT"
+    def keyframe_times(self, interval: float) -> Iterator[float]:
+        """When keyframes at least `interval` seconds apart are on show, found without decoding."""
         due = -math.inf
-        for count, (time, frame) in enumerate(self._frames):
-            if frame.key_frame and time >= due:
-                due = time + interval - INSTANT
-                image, size = self._convert(frame, self.max_side)
-                index = count if self._stream.start_time is None else self._index_at(time)
-                yield Frame(image, index, time, self.name, size, self._length(frame))
+        with open_container(self.location) as container, suppress(av.FFmpegError):
+            for count, packet in enumerate(container.demux(container.streams[self._stream.index])):
+                ticks = packet.dts if self._avi else packet.pts
+                time = count / self.rate if ticks is None else float(ticks * self._tick) - self.start
+                if packet.is_keyframe and time >= due:
+                    due = time + interval - INSTANT
+                    yield max(time, 0.0)
 
     def _rewind(self, time: float) -> Timed:
         """Some frame at or before `time`. Formats without an index can land late, so back off until not."""
+        if self._avi and self._time < 0:
+            next(self._frames)  # the first frame tells the decoder's delay
         target, step = min(time, self.duration or time), 1.0
         while target > INSTANT and self._stream.start_time is not None:
             try:
@@ -191,13 +193,9 @@ class VideoReader(Source):
         problem, reached, begun = None, 0.0, False
         try:
             for packet in container.demux():
-                if (
-                    stamp := packet.dts if packet.pts is None else packet.pts
-                ) is not None and packet.time_base:
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
                     tick = packet.time_base
-                    reached = max(
-                        reached, (stamp + (packet.duration or 0)) * tick.numerator / tick.denominator
-                    )
+                    reached = max(reached, (stamp + (packet.duration or 0)) * tick.numerator / tick.denominator)
                 if packet.stream_index != stream.index or not packet.size:
                     continue
                 if packet.is_corrupt and not lenient:

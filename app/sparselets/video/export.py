@@ -55,9 +55,7 @@ class Export:
         overwrite: bool = False,
     ) -> None:
         if not 0 <= start < end:
-            raise InputError(
-                f"A range must start at 0 or later and before its end, not run from {start} to {end}"
-            )
+            raise InputError(f"A range must start at 0 or later and before its end, not run from {start} to {end}")
         self._sources = [each for source in sources for each in expand(source)]
         self._video, self._results, self._range, self._parts = video, results, (start, end), parts
         if video and not is_image(video):
@@ -84,15 +82,11 @@ class Export:
             if report.errors and not report.cancelled:
                 raise report.errors[0] from None
             if not report.cancelled:
-                raise InputError(
-                    f"There are no frames from {self._range[0]:g} to {self._range[1]:g} s"
-                ) from None
+                raise InputError(f"There are no frames from {self._range[0]:g} to {self._range[1]:g} s") from None
         except (OSError, av.FFmpegError) as error:
             outputs = [path for path in (self._video, self._results) if path]
             lost = " and ".join(str(path) for path in outputs if path not in report.written)
-            raise SparseletsError(
-                f"{error.strerror}: {lost} could not be written, and no part is left"
-            ) from None
+            raise SparseletsError(f"{error.strerror}: {lost} could not be written, and no part is left") from None
         report.seconds = perf_counter() - began
         return report
 

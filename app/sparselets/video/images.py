@@ -44,13 +44,9 @@ def write_image(path: Path, image: Image) -> None:
 def _to_bgr(picture: PIL.Image.Image) -> Image:
     if picture.mode.startswith(("I", "F")):  # deep grey, which Pillow would clip instead of scaling
         white = 1.0 if picture.mode == "F" else 65535.0
-        picture = PIL.Image.fromarray(
-            (np.asarray(picture) / white * 255).clip(0, 255).round().astype(np.uint8)
-        )
+        picture = PIL.Image.fromarray((np.asarray(picture) / white * 255).clip(0, 255).round().astype(np.uint8))
     if picture.has_transparency_data:
-        picture = PIL.Image.alpha_composite(
-            PIL.Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")
-        )
+        picture = PIL.Image.alpha_composite(PIL.Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     if picture.mode != "RGB":
         picture = picture.convert("RGB")
     return cast(Image, cv2.cvtColor(np.asarray(picture), cv2.COLOR_RGB2BGR))

@@ -14,9 +14,7 @@ from sparselets.video.source import Image, Size, check_size, shrunk
 
 HDR_WHITE = 203  # cd/m² of paper white (ITU-R BT.2408)
 KNEE = 0.5  # of white; brighter light is compressed so that highlights keep their detail
-BT2020_TO_BT709 = np.array(
-    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
-)
+BT2020_TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 
 
 class Converter:
@@ -43,9 +41,7 @@ class Converter:
         # Stored (x, y) is shown at (a·x + c·y, b·x + d·y). `frame.rotation` cannot tell reflections.
         if self._matrix is None:
             stored = frame.side_data.get("DISPLAYMATRIX")
-            self._matrix = (
-                np.frombuffer(bytes(stored), np.int32) if stored else np.eye(3, dtype=np.int32).ravel()
-            )
+            self._matrix = np.frombuffer(bytes(stored), np.int32) if stored else np.eye(3, dtype=np.int32).ravel()
         a, b, _, c, d = self._matrix[:5].tolist()
         if abs(b) > abs(a):
             image, full, a, d = cv2.transpose(image), (full[1], full[0]), c, b
@@ -68,9 +64,7 @@ def _curves(transfer: int) -> tuple[NDArray[np.uint16], NDArray[np.uint8]]:
     signal = np.linspace(0, 1, 65536)
     if transfer == ColorTrc.SMPTE2084:
         root = signal ** (1 / 78.84375)
-        nits = 10000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (
-            1 / 0.1593017578125
-        )
+        nits = 10000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
     else:
         upper = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
         nits = 1000 * np.where(signal <= 0.5, signal**2 / 3, upper) ** 1.2

@@ -118,9 +118,7 @@ def _coco(file: TextIO) -> Iterator[Write]:
         nonlocal image_id, annotation_id
         image_id += 1
         image = {key: frame[key] for key in ("width", "height", "frame", "time")}
-        images.write(
-            "," * (image_id > 1) + "\n" + _encode({"id": image_id, "file_name": frame["source"], **image})
-        )
+        images.write("," * (image_id > 1) + "\n" + _encode({"id": image_id, "file_name": frame["source"], **image}))
         for each in frame["detections"]:
             annotation_id += 1
             categories[each["class_id"] + 1] = each["class_name"]

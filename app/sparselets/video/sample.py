@@ -33,9 +33,7 @@ def _panorama() -> Image:
     height = HEIGHT * 3 // 4
     photos = [_photo(name) for name in PANNED]
     sizes = [(photo.shape[1] * height // photo.shape[0], height) for photo in photos]
-    row = np.hstack(
-        [cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p, size in zip(photos, sizes, strict=True)]
-    )
+    row = np.hstack([cv2.resize(p, size, interpolation=cv2.INTER_AREA) for p, size in zip(photos, sizes, strict=True)])
     margin = (HEIGHT - height) // 2
     wash = cv2.resize(row, (6, 2), interpolation=cv2.INTER_AREA) // 2
     canvas = cv2.resize(wash, (row.shape[1] + 2 * margin, HEIGHT), interpolation=cv2.INTER_CUBIC)
@@ -54,6 +52,4 @@ class SampleReader(CountedSource):
         left = round((panorama.shape[1] - WIDTH) * math.sin(math.pi * index / FRAMES) ** 2)
         size = shrunk((WIDTH, HEIGHT), self.max_side)
         image = cast(Image, cv2.resize(panorama[:, left : left + WIDTH], size, interpolation=cv2.INTER_AREA))
-        return Frame(
-            image, index, index / RATE, SAMPLE, (WIDTH, HEIGHT), 1 / RATE, 1000 * (perf_counter() - began)
-        )
+        return Frame(image, index, index / RATE, SAMPLE, (WIDTH, HEIGHT), 1 / RATE, 1000 * (perf_counter() - began))

@@ -45,15 +45,10 @@ class _Track:
     def correct(self, box: Box, confidence: float, time: float) -> None:
         """An alpha-beta filter: size changes slowly, while position follows motion without lagging."""
         elapsed = time - self.seen
-        position, size, speed, belief = (
-            -math.expm1(-elapsed / each) for each in (POSITION, SIZE, SPEED, BELIEF)
-        )
+        position, size, speed, belief = (-math.expm1(-elapsed / each) for each in (POSITION, SIZE, SPEED, BELIEF))
         errors = [new - old for new, old in zip(box, self.box, strict=True)]
         x, y = (errors[0] + errors[2]) / 2, (errors[1] + errors[3]) / 2
-        steps = [
-            position * shift + size * (error - shift)
-            for error, shift in zip(errors, (x, y, x, y), strict=True)
-        ]
+        steps = [position * shift + size * (error - shift) for error, shift in zip(errors, (x, y, x, y), strict=True)]
         self.box = [old + step for old, step in zip(self.box, steps, strict=True)]
         gain = position * speed / elapsed
         self.speed = self.speed[0] + gain * x, self.speed[1] + gain * y
@@ -115,33 +110,27 @@ class Tracker:
                 track.score, track.parts = scores[row], found.parts[row]
         for row in sorted(free):
             if confidences[row] >= start:
-                name, parts = str(found.class_name[row]), found.parts[row]
-                tracks.append(
-                    _Track(
-                        0, classes[row], name, boxes[row], scores[row], confidences[row], parts, time, time
-                    )
-                )
+                seen = boxes[row], scores[row], confidences[row], found.parts[row]
+                tracks.append(_Track(0, classes[row], str(found.class_name[row]), *seen, time, time, time))
 
         shown = self._choose(tracks, time, size)
         self._tracks = [track for track in tracks if track.number]
         return _detections(shown, found, size)
 
     def _choose(self, tracks: list[_Track], time: float, size: tuple[int, int]) -> list[_Track]:
-        """The tracks to show. Of two on one object the one on show wins, unless the other is far more confident."""
+        """The tracks to show. Of two on one object, the one on show stays unless it is far less confident."""
         frame: Box = [0, 0, *size]
         shown: list[_Track] = []
         for track in sorted(tracks, key=lambda each: -each.confidence - min(time - each.hidden, 0.3)):
             # A track is held no longer than it was seen, so that a false alarm in one frame lasts one frame.
-            if (
-                time - track.seen > min(HOLD, track.seen - track.born)
-                or _overlaps(track.box, frame)[1] < 0.25
-            ):
+            lost = time - track.seen > min(HOLD, track.seen - track.born)
+            if lost or _overlaps(track.box, frame)[1] < 0.25 or any(_same_object(track, each) for each in shown):
+                track.hidden = time
                 continue
-            if not any(_same_object(track, other) for other in shown):
-                if not track.number:
-                    self._count += 1
-                    track.number = self._count
-                shown.append(track)
+            if not track.number:
+                self._count += 1
+                track.number = self._count
+            shown.append(track)
         return sorted(shown, key=lambda track: -track.score)
 
 

@@ -114,14 +114,10 @@ def _fit(image: Image, width: int, height: int) -> Image:
     if (columns, rows) == (width, height) and image.flags.c_contiguous:
         return image
     if 0 <= width - columns <= 1 and 0 <= height - rows <= 1:
-        return cast(
-            Image, cv2.copyMakeBorder(image, 0, height - rows, 0, width - columns, cv2.BORDER_REPLICATE)
-        )
+        return cast(Image, cv2.copyMakeBorder(image, 0, height - rows, 0, width - columns, cv2.BORDER_REPLICATE))
     scale = min(width / columns, height / rows)
     columns, rows = max(1, round(columns * scale)), max(1, round(rows * scale))
-    fitted = cv2.resize(
-        image, (columns, rows), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-    )
+    fitted = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
     top, left = (height - rows) // 2, (width - columns) // 2
     bars = top, height - rows - top, left, width - columns - left
     return cast(Image, cv2.copyMakeBorder(fitted, *bars, cv2.BORDER_CONSTANT))
