@@ -1,6 +1,9 @@
 from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,3 +51,8 @@ def test_what_is_wrong_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=f"s.yaml.*{message}"):
         load_settings(tmp_path / "s.yaml")
         load_window(tmp_path / "s.yaml", Window)
+
+
+def test_the_template_lists_every_setting_at_its_default():
+    template = Path(str(files("sparselets.assets") / "settings.yaml"))
+    assert yaml.safe_load(template.read_bytes()) == {"version": 1, **vars(Settings())}

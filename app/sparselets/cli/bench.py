@@ -97,7 +97,7 @@ def _stages(settings: Settings, source: "Source", count: int, trace: Path | None
     stages, whole = summarise(span.stages for span in spans), summarise(calls)["detector"]
     classes = len(detector.class_names)
     if not quiet:
-        console.print(f"{source.name}: {len(spans)} frames of {width}×{height}, classes: {classes}")
+        console.print(f"{len(spans)} frames of {width}×{height}, {classes} class{'es' * (classes > 1)}")
         table = _table("Milliseconds", "median", "p95", "p99", left=0)
         for name, spread in (*stages.items(), ("whole detector", whole)):
             table.add_row(name, *(f"{value:.2f}" for value in spread), style="bold" if spread is whole else None)
