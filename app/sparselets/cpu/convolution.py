@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparselets.cpu.memory import Arena
 from sparselets.cpu.target import WORDS
 from sparselets.cpu.tiles import dot_each, zeros
 from sparselets.cpu.vector import Lanes, convert, item, load, maximum, minimum, nearest, store
 from sparselets.model.types import Floats
-from sparselets.pipeline.arrays import Shorts, Table, Words, records
+from sparselets.pipeline.arrays import Bytes, Shorts, Table, Words, records
 from sparselets.pipeline.bank import CELL_WORDS, MAX_RESPONSE, Filters
 from sparselets.pipeline.jit import inline, kernel
+from sparselets.pipeline.plan import Layout
 
 GROUP = 4
 TILE = 64 if WORDS == 16 else 16  # what the registers hold
@@ -27,6 +29,15 @@ class Groups(NamedTuple):
     shapes: Table  # _SHAPE
     weights: Words  # from a group's start: [row, plane, column, filter]
     scales: Floats  # (groups, 4)
+
+
+class Planes:
+    """Levels of a pyramid as planes of words, with `outside` (one cell) in the padding."""
+
+    def __init__(self, arena: Arena, name: str, layout: Layout, outside: Bytes) -> None:
+        self.grids = layout.grids
+        self.words = arena.take(name, np.int32, len(outside) // 4, layout.size)
+        self.words[:] = outside.view(np.int32)[:, None]
 
 
 def by_shape(filters: Filters) -> Words:
@@ -66,16 +77,22 @@ def to_response(sums: Lanes, scale: float) -> Lanes:
     return minimum(maximum(nearest(convert(sums, np.float32) * scale), -MAX_RESPONSE), MAX_RESPONSE)
 
 
+@inline
+def row_to_planes(cells: Words, start: int, count: int, planes: Words, at: int) -> None:
+    """Copy `count` cells, from cell `start` on, from channels last to planes."""
+    words = len(planes)
+    for word in range(words):
+        row = planes[word, at:]
+        for x in range(count):
+            row[x] = item(cells, (start + x) * words + word)
+
+
 @kernel
 def to_planes(cells: Words, source: np.void, target: np.void, planes: Words) -> None:
-    """Copy a level from channels last to planes. The grids are those of the two layouts."""
-    words = len(planes)
+    """Copy a level. The grids are those of the two layouts."""
     for y in range(source["rows"]):
-        for word in range(words):
-            at = (source["origin"] + y * source["stride"]) * words + word
-            row = planes[word, target["origin"] + y * target["stride"] :]
-            for x in range(source["columns"]):
-                row[x] = item(cells, at + x * words)
+        start, at = source["origin"] + y * source["stride"], target["origin"] + y * target["stride"]
+        row_to_planes(cells, start, source["columns"], planes, at)
 
 
 @kernel

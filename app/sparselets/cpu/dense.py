@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from sparselets.cpu import distance_transform
-from sparselets.cpu.convolution import GROUP, by_shape, convolve, group, in_fours, to_planes
+from sparselets.cpu.convolution import GROUP, Planes, by_shape, convolve, group, in_fours, to_planes
 from sparselets.cpu.features import Features
 from sparselets.cpu.memory import Arena
 from sparselets.cpu.pool import Pool
@@ -18,16 +18,7 @@ from sparselets.pipeline.arrays import Keys, Shorts, Words, round_up
 from sparselets.pipeline.bank import OUTSIDE, SCORE_UNIT, Bank, window_range
 from sparselets.pipeline.engine import Search, Timings
 from sparselets.pipeline.keys import best
-from sparselets.pipeline.plan import Layout, Plan, lay_out
-
-
-class Planes:
-    """Levels of a pyramid as planes of words, with `outside` (one cell) in the padding."""
-
-    def __init__(self, arena: Arena, name: str, layout: Layout, outside: np.ndarray) -> None:
-        self.grids = layout.grids
-        self.words = arena.take(name, np.int32, len(outside) // 4, layout.size)
-        self.words[:] = outside.view(np.int32)[:, None]
+from sparselets.pipeline.plan import Plan, lay_out
 
 
 class DenseSearch:
@@ -54,17 +45,15 @@ class DenseSearch:
             (int(table["low_y"][m[m >= 0]].min()), int(table["low_x"][m[m >= 0]].min())) for m in self._members
         ]
         self._beyond = [int(table["slack_y"][m[m >= 0]].max()) for m in self._members]
-        overhang = np.maximum(-table["low_x"], (table["slack_x"] + 1) // 2 + table["columns"])
-        self._gap = int(np.maximum(overhang, (table["slack_x"] + 1) // 2 - table["low_x"] + 2).max())
 
     def _fit(self, plan: Plan) -> None:
         arena, pad, octave = self._arena, self._bank.pad, plan.levels_per_octave
-        self._root_planes = Planes(arena, "roots", lay_out(plan.shapes[octave:], pad, self._gap), OUTSIDE)
+        self._root_planes = Planes(arena, "roots", lay_out(plan.shapes[octave:], pad, self._bank.row_gap), OUTSIDE)
         self._part_planes = Planes(arena, "parts", lay_out(plan.shapes[:-octave], PART, PART), OUTSIDE)
         (rows, columns), (root_rows, root_columns) = plan.shapes[0], plan.shapes[octave]
         self._at = round_up(PART * (columns + PART + 1), 32)
         part_size = round_up(self._at + (rows + 2 * PART) * (columns + PART) + 256, 2048) + 160
-        root_size = round_up((root_rows + 2 * pad + 2) * (root_columns + self._gap) + 256, 32)
+        root_size = round_up((root_rows + 2 * pad + 2) * (root_columns + self._bank.row_gap) + 256, 32)
         self._scratch = [
             (
                 arena.take(("responses", thread), np.int16, GROUP * self._bank.part_count, part_size),
@@ -129,7 +118,7 @@ class DenseSearch:
         _, _, origin, stride = self._root_planes.grids[below].tolist()
         rows = ((int(part_grid["rows"]) + self._beyond[index]) >> 1) - low_y + 1
         first, at = low_y * stride + low_x, round_up(stride + 1, 32)
-        count = rows * stride + self._gap
+        count = rows * stride + self._bank.row_gap
         convolve(self._root_planes.words, origin + first, count, stride, self._roots, index, index + 1, scores, at)
         timings.lap("root convolution")
         responses = self._respond(thread, below, index)

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
+from sparselets.cpu.coarse_to_fine import CoarseToFine
 from sparselets.cpu.dense import DenseSearch
 from sparselets.cpu.features import Features
 from sparselets.cpu.pool import Pool
@@ -12,7 +11,7 @@ from sparselets.cpu.rescoring import place
 from sparselets.pipeline.arrays import Bytes, Keys
 from sparselets.pipeline.bank import Bank
 from sparselets.pipeline.engine import Placements, Search, Timings
-from sparselets.pipeline.keys import WINDOW_MASK
+from sparselets.pipeline.keys import by_position
 
 
 class CpuEngine:
@@ -23,13 +22,17 @@ class CpuEngine:
         self._done: deque[Placements] = deque()
         self.features = Features(self._pool)
         self._find: Callable[[Features, Search, Timings], Keys]
-        self._find = DenseSearch(bank, self._pool, sparse=method == "sparselets")
+        if method == "coarse-to-fine":
+            self._find = CoarseToFine(bank, self._pool)
+        else:
+            self._find = DenseSearch(bank, self._pool, sparse=method == "sparselets")
 
     def submit(self, image: Bytes, search: Search) -> None:
         timings = Timings()
         self.features.compute(image, search.plan, timings)
         found = self._find(self.features, search, timings)
-        found = found[np.argsort(found & WINDOW_MASK)]  # neighbours share cached features and filters
+        if search.rescore:
+            found = by_position(found)
         exact, moves = place(self.features.words, search.plan, self._bank.stars, found, self._pool)
         timings.lap("rescoring")
         self._done.append(Placements(exact if search.rescore else found, moves, timings))

@@ -79,6 +79,20 @@ def dot_each(_: Any, sums: Typed, cells: Vector, weights: Typed, at: Typed) -> D
 
 
 @primitive
+def dot_strided(_: Any, sums: Typed, cells: Typed, at: Typed, stride: Typed, weights: Vector) -> Definition:
+    """sums[i] += dot(the word cells[at + i·stride], weights): many positions under the same filters."""
+
+    def emit(context: Any, builder: ir.IRBuilder, tile: Value, data: Value, *rest: Value) -> Value:
+        (first, step, y), rows = rest, unpack_tuple(builder, tile)
+        for row in range(len(rows)):
+            word = builder.load(address(context, builder, cells, data, _row(builder, first, step, row), ir.IntType(32)))
+            rows[row] = target.dot(builder, rows[row], broadcast(context, builder, word, types.int32, weights), y)
+        return pack_array(builder, rows)
+
+    return define(sums, (sums, cells, types.intp, types.intp, weights), emit)
+
+
+@primitive
 def dot_sliding(_: Any, sums: Typed, cells: Typed, weights: Typed) -> Definition:
     """sums[i] += dot(cells[i + j], weights[j]) for every j: one filter sliding down a column."""
 

@@ -17,6 +17,7 @@ from sparselets.errors import InputError
 from sparselets.model import types
 from sparselets.model.check import check_model
 from sparselets.model.types import Model
+from sparselets.output import staged
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2 << 30  # unpacked
@@ -57,13 +58,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     pools: dict[str, list[NDArray]] = {name: [np.empty(0, name)] for name in ("float32", "int32")}
     manifest = np.frombuffer(json.dumps(_pack(model, pools)).encode(), np.uint8)
     arrays: dict[str, Any] = {name: np.concatenate(pool) for name, pool in pools.items()}
-    partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez_compressed(file, format_version=FORMAT_VERSION, manifest=manifest, **arrays)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with staged(Path(path)) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, format_version=FORMAT_VERSION, manifest=manifest, **arrays)
 
 
 def load_model(path: str | os.PathLike[str] | None = None) -> Model:

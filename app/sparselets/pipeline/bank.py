@@ -126,6 +126,13 @@ class Bank:
         )
         self.pad = max(16, max(max(component.root.shape[:2]) for component in components) + REACH + 1)
 
+    @cached_property
+    def row_gap(self) -> int:
+        """The padding between a root level's rows that keeps all windows, and a ring around them, apart."""
+        table = self.stars.components
+        beyond = (table["slack_x"] + 1) // 2
+        return int(np.max([-table["low_x"], beyond + table["columns"], beyond - table["low_x"] + 2]))
+
     def best_method(self, preferred: str) -> str:
         """`preferred` if the model has what that method needs, else "exact"."""
         needed = "activations" if preferred == "sparselets" else "coarse"

@@ -33,3 +33,10 @@ def best(keys: Keys, count: int) -> Keys:
     if len(keys) > count:
         keys.partition(len(keys) - count)
     return keys[-count:]
+
+
+def by_position(keys: Keys) -> Keys:
+    """The windows without their scores, in an order in which neighbours share cached features and filters."""
+    windows = keys & WINDOW_MASK
+    windows.sort()
+    return windows
