@@ -9,7 +9,9 @@ from clips import boxes
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sparselets import Frame
 from sparselets.evaluation.metrics import overlaps
+from sparselets.settings import Settings
 from sparselets.video.draw import draw
 from sparselets.video.profiling import Span, agreement, summarise, write_trace
 from sparselets.video.tracking import Tracker
@@ -38,6 +40,19 @@ def test_a_track_starts_high_is_kept_low_and_outlasts_a_miss():
     seen = ids([weak, strong, strong, weak, strong, [], weak, strong] + [[]] * 12)
     assert seen[:8] == [[]] + [[1]] * 7
     assert seen[-1] == []
+
+
+def test_no_box_is_carried_over_a_cut_or_between_photos():
+    def detector(image, min_confidence):
+        return boxes([*PERSON, image.mean() / 255, 0])
+
+    detector.settings, tracker = Settings(), Tracker()
+    frames = [
+        Frame(np.full((480, 640, 3), grey, "u1"), time=at / 30, duration=1 / 30)
+        for at, grey in enumerate([200, 200, 90])
+    ]
+    assert [len(tracker.track(detector, frame)) for frame in frames] == [1, 1, 0]
+    assert tracker.track(detector, Frame(frames[0].image)).tracker_id is None
 
 
 def test_a_false_alarm_in_one_frame_does_not_linger():

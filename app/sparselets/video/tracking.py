@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparselets.pipeline.detections import Detections
+from sparselets.video.shots import colours, is_cut
 from sparselets.video.source import Frame
 
 if TYPE_CHECKING:
     from sparselets.detector import Detector
 
-KEEP = 0.4  # a track lives on detections down to this share of the confidence that starts one
+KEEP = 0.25  # a track lives on detections down to this share of the confidence that starts one
 MATCH = 0.25  # overlap with a track's predicted box that continues it
 SAME_PLACE = 0.6  # overlap at which boxes of two classes are one object
 INSIDE = 0.6  # share of a box within another of its class at which they are one object
-HOLD = 0.25  # seconds that an established track is shown without a detection
+HOLD = 0.35  # seconds that an established track is shown without a detection
 REMEMBER = 1.0  # seconds that its id waits for it
 POSITION, SIZE, SPEED, BELIEF = 0.08, 0.25, 0.35, 0.2  # time constants of the smoothing, in seconds
 
@@ -63,6 +64,7 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._time = -math.inf
         self._scene: object = None
+        self._colours: NDArray = np.empty(0)
         self._count = 0
 
     def reset(self) -> None:
@@ -70,12 +72,14 @@ class Tracker:
         self._tracks = []
 
     def track(self, detector: "Detector", frame: Frame, min_confidence: float | None = None) -> Detections:
-        """Detect and follow. A photo gets the detector's own result, as it has no neighbours."""
+        """Detect and follow, afresh after a cut. A photo gets the detector's own result, as it has no neighbours."""
         settings = detector.settings
         if not frame.duration:
             return detector(frame.image, min_confidence=min_confidence)
-        if self._scene != (scene := (frame.source, frame.image.shape)):
-            self._scene, self._tracks = scene, []
+        scene, seen = (frame.source, frame.image.shape), colours(frame.image)
+        if self._scene != scene or is_cut(self._colours, seen):
+            self.reset()
+        self._scene, self._colours = scene, seen
         size = frame.image.shape[1], frame.image.shape[0]
         if min_confidence is None and settings.min_score is not None:
             return self.update(detector(frame.image), frame.time, 0.0, size)
