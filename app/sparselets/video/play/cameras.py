@@ -36,8 +36,8 @@ def list_cameras() -> list[Camera]:
     return cameras
 
 
-def camera_frames(camera: Camera, size: tuple[int, int] = (1280, 720)) -> Generator[NDArray[np.uint8]]:
-    """BGR images at the camera's size nearest to (width, height), until it fails with an `InputError`."""
+def camera_frames(camera: Camera) -> Generator[NDArray[np.uint8], None, None]:
+    """BGR images at the camera's size nearest to 1280×720, until it fails with an `InputError`."""
     index = next((each.index for each in list_cameras() if each.name == camera.name), None)
     if index is None:
         raise InputError(f"{camera.name} is not plugged in")
@@ -46,11 +46,13 @@ def camera_frames(camera: Camera, size: tuple[int, int] = (1280, 720)) -> Genera
         if not capture.isOpened():
             raise InputError(f"{camera.name} cannot be opened: it is in use, or access to it is not allowed")
         # Uncompressed HD exceeds USB 2, so most cameras give their full rate only as MJPG.
-        # It is asked for last, because DirectShow forgets the format when the size or the rate is set.
-        capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
-        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
+        # V4L2 needs the format before the rate, and DirectShow forgets it when the size or the rate is set.
+        mjpg = cv2.VideoWriter.fourcc(*"MJPG")
+        capture.set(cv2.CAP_PROP_FOURCC, mjpg)
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, 1280)
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, 720)
         capture.set(cv2.CAP_PROP_FPS, 30)
-        capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        capture.set(cv2.CAP_PROP_FOURCC, mjpg)
         while True:
             received, image = capture.read()
             if not received:
