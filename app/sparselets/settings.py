@@ -11,6 +11,8 @@ from sparselets.errors import InputError
 DEVICES = ("auto", "cpu", "cuda")
 METHODS = ("auto", "exact", "sparselets", "coarse-to-fine", "cascade", "sparselet-cascade")
 MAX_FRAME_PIXELS = 8192 * 8192
+# The default dictionary: its sparselets, how many of them code a tile of a part, and their side in cells.
+ATOMS, ACTIVE, SIDE = 128, 8, 3
 
 
 @dataclass(frozen=True)

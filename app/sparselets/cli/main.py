@@ -10,6 +10,7 @@ import typer
 
 from sparselets.cli.bench import bench
 from sparselets.cli.detect import detect, write_sample
+from sparselets.cli.import_ import import_models
 from sparselets.cli.options import DetectorOptions, detector_options, messages
 from sparselets.errors import SparseletsError
 
@@ -50,6 +51,7 @@ def window(
 
 app.command("detect")(detect)
 app.command("bench")(bench)
+app.command("import")(import_models)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

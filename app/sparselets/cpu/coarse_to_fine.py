@@ -10,7 +10,7 @@ from sparselets.cpu.projection import CELLS, join_row, project_row
 from sparselets.cpu.scoring import collect
 from sparselets.cpu.target import WORDS
 from sparselets.cpu.tiles import dot_sliding, load_rows, totals, zeros
-from sparselets.cpu.vector import lane_numbers, largest, load, where
+from sparselets.cpu.vector import lane_numbers, largest, load, rolled, where
 from sparselets.pipeline.arrays import Keys, Shorts, Table, Words, round_up
 from sparselets.pipeline.bank import CELL_WORDS, Bank, Filters, window_range
 from sparselets.pipeline.engine import Search, Timings
@@ -53,7 +53,12 @@ def _project(
                 project_row(row, 0, 2 * CELL_WORDS, 1, 0, columns, to_fine, fine[at + half * stride :])
             project_row(fine, at, 2 * CELL_WORDS, 2, stride, coarse_grid["columns"], to_coarse, row)
             row_to_planes(
-                row, 0, coarse_grid["columns"], coarse, coarse_grid["origin"] + coarse_y * coarse_grid["stride"]
+                row,
+                len(coarse),
+                0,
+                coarse_grid["columns"],
+                coarse,
+                coarse_grid["origin"] + coarse_y * coarse_grid["stride"],
             )
 
 
@@ -78,6 +83,7 @@ def _propose(
             return count
         stride, first, end = np.int64(coarse_grids[below]["stride"]), 1 << 30, -(1 << 30)
         for component in members[index]:
+            rolled()
             if component >= 0:
                 y, x, rows, columns = coarse_range(components[component], grids[below])
                 first, end = min(first, y * stride + x), max(end, (y + rows - 1) * stride + x + columns)
@@ -85,7 +91,8 @@ def _propose(
         convolve(
             coarse, coarse_grids[below]["origin"] + first, end - first, stride, groups, index, index + 1, scores, at
         )
-        for slot in range(GROUP):
+        for slot in range(members.shape[1]):
+            rolled()
             component = members[index, slot]
             if component >= 0:
                 windows, add = coarse_range(components[component], grids[below]), bias[int(below >= octave), component]
@@ -112,6 +119,7 @@ def _neighbourhood(fine: Words, at: int, stride: int, filters: Filters, componen
     tap = np.int64(entry["start"])
     for row in range(entry["rows"]):
         for start in range(at + row * stride, at + row * stride + entry["words"], WORDS):
+            rolled()
             weights = (load(filters.weights, tap, WORDS),)
             a = dot_sliding(a, load_rows(fine, start, stride, NEIGHBOURHOOD, WORDS), weights)
             b = dot_sliding(b, load_rows(fine, start + CELL_WORDS, stride, NEIGHBOURHOOD, WORDS), weights)

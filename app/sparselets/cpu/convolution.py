@@ -11,7 +11,7 @@ import numpy as np
 from sparselets.cpu.memory import Arena
 from sparselets.cpu.target import WORDS
 from sparselets.cpu.tiles import dot_each, zeros
-from sparselets.cpu.vector import Lanes, convert, item, load, maximum, minimum, nearest, store
+from sparselets.cpu.vector import Lanes, convert, item, load, maximum, minimum, nearest, rolled, store
 from sparselets.model.types import Floats
 from sparselets.pipeline.arrays import Bytes, Shorts, Table, Words, records
 from sparselets.pipeline.bank import CELL_WORDS, MAX_RESPONSE, Filters
@@ -27,7 +27,7 @@ class Groups(NamedTuple):
     """Filters in fours, each padded with zeros, below and to the right, to its group's shape."""
 
     shapes: Table  # _SHAPE
-    weights: Words  # from a group's start: [row, plane, column, filter]
+    weights: Words  # from a group's start: [row, column, plane, filter]
     scales: Floats  # (groups, 4)
 
 
@@ -63,9 +63,9 @@ def group(filters: Filters, members: Words, planes: int = CELL_WORDS) -> Groups:
     for numbers in members.tolist():
         cells = {slot: filters.cells(number, planes) for slot, number in enumerate(numbers) if number >= 0}
         rows, columns = (max((each.shape[axis] for each in cells.values()), default=0) for axis in (0, 1))
-        piece = np.zeros((rows, planes, columns, GROUP), np.int32)
+        piece = np.zeros((rows, columns, planes, GROUP), np.int32)
         for slot, each in cells.items():
-            piece[: each.shape[0], :, : each.shape[1], slot] = each.transpose(0, 2, 1)
+            piece[: each.shape[0], : each.shape[1], :, slot] = each
         shapes.append((start, rows, columns))
         pieces.append(piece)
         start += piece.size
@@ -78,12 +78,12 @@ def to_response(sums: Lanes, scale: float) -> Lanes:
 
 
 @inline
-def row_to_planes(cells: Words, start: int, count: int, planes: Words, at: int) -> None:
-    """Copy `count` cells, from cell `start` on, from channels last to planes."""
-    words = len(planes)
-    for word in range(words):
+def row_to_planes(cells: Words, words: int, start: int, count: int, planes: Words, at: int) -> None:
+    """Copy `count` cells of `words` words, from cell `start` on, from channels last to planes."""
+    for word in range(len(planes)):
         row = planes[word, at:]
         for x in range(count):
+            rolled()
             row[x] = item(cells, (start + x) * words + word)
 
 
@@ -92,7 +92,7 @@ def to_planes(cells: Words, source: np.void, target: np.void, planes: Words) -> 
     """Copy a level. The grids are those of the two layouts."""
     for y in range(source["rows"]):
         start, at = source["origin"] + y * source["stride"], target["origin"] + y * target["stride"]
-        row_to_planes(cells, start, source["columns"], planes, at)
+        row_to_planes(cells, CELL_WORDS, start, source["columns"], planes, at)
 
 
 @kernel
@@ -109,10 +109,11 @@ def convolve(
             shape = shapes[index]
             sums, tap = zeros(GROUP, TILE), np.int64(shape["start"])
             for row in range(shape["rows"]):
-                for plane in range(len(planes)):
-                    start = plane * planes.shape[1] + first + position + row * stride
-                    for column in range(shape["columns"]):
-                        sums = dot_each(sums, load(planes, start + column, TILE), weights, tap)
+                for column in range(shape["columns"]):
+                    start = first + position + row * stride + column
+                    for plane in range(len(planes)):
+                        rolled()
+                        sums = dot_each(sums, load(planes, start + plane * planes.shape[1], TILE), weights, tap)
                         tap += GROUP
             target, pitch = GROUP * (index - begin) * out.shape[1] + at + position, out.shape[1]
             a, b, c, d = sums

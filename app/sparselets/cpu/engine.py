@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
+from sparselets.cpu.cascade import CascadeSearch
 from sparselets.cpu.coarse_to_fine import CoarseToFine
 from sparselets.cpu.dense import DenseSearch
 from sparselets.cpu.features import Features
@@ -24,6 +25,8 @@ class CpuEngine:
         self._find: Callable[[Features, Search, Timings], Keys]
         if method == "coarse-to-fine":
             self._find = CoarseToFine(bank, self._pool)
+        elif method.endswith("cascade"):
+            self._find = CascadeSearch(bank, self._pool, sparse=method == "sparselet-cascade")
         else:
             self._find = DenseSearch(bank, self._pool, sparse=method == "sparselets")
 

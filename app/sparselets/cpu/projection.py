@@ -4,7 +4,7 @@ import numpy as np
 
 from sparselets.cpu.target import WORDS
 from sparselets.cpu.tiles import dot_strided, zeros
-from sparselets.cpu.vector import Lanes, convert, load, maximum, minimum, nearest, store, view
+from sparselets.cpu.vector import Lanes, convert, load, maximum, minimum, nearest, rolled, store, view
 from sparselets.pipeline.arrays import Words
 from sparselets.pipeline.bank import CELL_WORDS
 from sparselets.pipeline.jit import inline
@@ -29,6 +29,7 @@ def join_row(features: Words, root: np.void, part: np.void, y: int, columns: int
     at, upper = root["origin"] + y * root["stride"], part["origin"] + 2 * y * part["stride"]
     lower = upper + part["stride"]
     for x in range(columns):
+        rolled()
         above = _mean(_cell(features, upper + 2 * x), _cell(features, upper + 2 * x + 1))
         below = _mean(_cell(features, lower + 2 * x), _cell(features, lower + 2 * x + 1))
         store(row, 2 * x * CELL_WORDS, _cell(features, at + x))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sparselets.cpu.pool import claim, fetch_add, wait_until
 from sparselets.cpu.target import SHORTS
 from sparselets.cpu.tiles import load_rows, store_rows, transpose
-from sparselets.cpu.vector import Lanes, convert, item, load, multiply_fraction, store
+from sparselets.cpu.vector import Lanes, convert, item, load, multiply_fraction, rolled, store
 from sparselets.pipeline.arrays import Bytes, Keys, Shorts, Table, round_up
 from sparselets.pipeline.jit import inline, kernel
 from sparselets.pipeline.plan import PIXEL_BITS, Plan
@@ -26,12 +26,14 @@ def _read(source: NDArray, at: int, shift: int) -> Lanes:
 
 
 @inline
-def _blend(source: NDArray, at: int, step: int, shift: int, taps: Shorts, entry: int, count: int) -> Lanes:
-    at += item(taps, entry) * step
+def _blend(source: NDArray, at: int, step: int, shift: int, weights: tuple[int, int], taps: Shorts) -> Lanes:
+    """`weights` are those of the second and third source, and `taps` those of any more."""
     first = _read(source, at, shift)
-    result = first
-    for tap in range(1, count):
-        result += multiply_fraction(_read(source, at + tap * step, shift) - first, item(taps, entry + tap))
+    result = first + multiply_fraction(_read(source, at + step, shift) - first, weights[0])
+    result += multiply_fraction(_read(source, at + 2 * step, shift) - first, weights[1])
+    for tap in range(len(taps)):
+        rolled()
+        result += multiply_fraction(_read(source, at + (3 + tap) * step, shift) - first, item(taps, tap))
     return result
 
 
@@ -39,12 +41,14 @@ def _blend(source: NDArray, at: int, step: int, shift: int, taps: Shorts, entry:
 def _blend_rows(
     source: NDArray, start: int, length: int, shift: int, image: np.void, top: int, taps: Shorts, strip: Shorts
 ) -> None:
-    pitch = len(strip) // SHORTS
+    pitch, count = len(strip) // SHORTS, image["y_taps"]
     for row in range(min(SHORTS, image["height"] - top)):
-        entry = image["y_start"] + (top + row) * image["y_taps"]
+        entry = taps[image["y_start"] + (top + row) * count :][:count]
+        first, weights, more = start + entry[0] * length, (entry[1], entry[2]), entry[3:]
         for x in range(0, length, SHORTS):
+            rolled()
             at = min(x, length - SHORTS)
-            store(strip, row * pitch + at, _blend(source, start + at, length, shift, taps, entry, image["y_taps"]))
+            store(strip, row * pitch + at, _blend(source, first + at, length, shift, weights, more))
 
 
 @kernel
@@ -72,12 +76,16 @@ def resize(frame: Bytes, images: Table, taps: Shorts, pixels: Shorts, scratch: S
         for x in range(0, length, SHORTS):
             store_rows(turned, x * SHORTS, SHORTS, transpose(load_rows(strip, x, pitch, SHORTS, SHORTS)))
 
-        stride, count = image["stride"], image["x_taps"]
+        stride, count, first = image["stride"], np.int64(image["x_taps"]), np.int64(image["x_start"])
         for channel in range(3):
             for x in range(image["width"]):
-                entry = image["x_start"] + x * count
-                column = _blend(turned, channel * channel_step * SHORTS, x_step * SHORTS, 0, taps, entry, count)
-                store(strip, x * SHORTS, column)
+                rolled()
+                entry = first + x * count
+                at = (channel * channel_step + item(taps, entry) * x_step) * SHORTS
+                weights = item(taps, entry + 1), item(taps, entry + 2)
+                store(
+                    strip, x * SHORTS, _blend(turned, at, x_step * SHORTS, 0, weights, taps[entry + 3 : entry + count])
+                )
             for x in range(0, image["width"], SHORTS):
                 block = transpose(load_rows(strip, x * SHORTS, SHORTS, SHORTS, SHORTS))
                 store_rows(pixels, image["start"] + (3 * top + channel) * stride + x, 3 * stride, block)

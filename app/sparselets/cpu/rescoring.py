@@ -6,7 +6,7 @@ from sparselets.cpu.convolution import to_response
 from sparselets.cpu.pool import Pool, claim
 from sparselets.cpu.target import WORDS
 from sparselets.cpu.tiles import dot_sliding, load_rows, totals, zeros
-from sparselets.cpu.vector import convert, dot, full, item, lane_numbers, largest, load, maximum, total, where
+from sparselets.cpu.vector import convert, dot, full, item, lane_numbers, largest, load, maximum, rolled, total, where
 from sparselets.model.types import PART, REACH
 from sparselets.pipeline.arrays import Bytes, Keys, Table, Words
 from sparselets.pipeline.bank import CELL_WORDS, MOVES, Filters, Stars
@@ -26,6 +26,7 @@ def response_at(features: Words, at: int, stride: int, filters: Filters, index: 
     sums, tap = full(WORDS, 0, np.int32), np.int64(entry["start"])
     for row in range(entry["rows"]):
         for word in range(0, entry["words"], WORDS):
+            rolled()
             sums = dot(sums, load(features, at + row * stride + word, WORDS), load(filters.weights, tap, WORDS))
             tap += WORDS
     return largest(to_response(full(4, total(sums), np.int32), entry["scale"]))
@@ -40,7 +41,8 @@ def _place_part(features: Words, at: int, stride: int, stars: Stars, index: int)
     best = full(16, -(1 << 30), np.int32)
     for move in range(MOVES):
         sums = zeros(MOVES, WORDS)
-        for word in range(0, _ROW, WORDS):
+        for word in range(0, entry["words"], WORDS):
+            rolled()
             column = load_rows(features, at + move * CELL_WORDS + word, stride, _COLUMN, WORDS)
             sums = dot_sliding(sums, column, load_rows(weights, entry["start"] + word, _ROW, PART, WORDS))
         horizontal = (item(stars.costs, 32 * index + move) << 8) - 16 * move

@@ -68,6 +68,22 @@ def address(context: Any, builder: ir.IRBuilder, given: Typed, array: Value, at:
 
 
 @primitive
+def rolled(_: Any) -> Definition:
+    """Emits nothing, but keeps LLVM from unrolling or vectorising the loop around it, which slows short loops."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    return define(types.void, (), lambda _, builder: builder.call(nothing, [], attrs=("readnone", "nounwind")) and None)
+
+
+@primitive
+def prefetch(_: Any, array: Typed, at: Typed) -> Definition:
+    def emit(context: Any, builder: ir.IRBuilder, data: Value, index: Value) -> None:
+        pointer = address(context, builder, array, data, index, ir.IntType(8))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(ir.IntType(32), (0, 3, 1)))
+
+    return define(types.void, (array, types.intp), emit)
+
+
+@primitive
 def item(_: Any, array: Typed, at: Typed) -> Definition:
     """array.flat[at], without the test for a negative index."""
 

@@ -9,12 +9,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sparselets.errors import InputError
 from sparselets.learn.survey import LevelSurvey, block, choose_cells, gather
 from sparselets.model.types import CHANNELS, PART, Activations, Model, mirror
 from sparselets.pipeline.bank import FEATURE_SCALE
+from sparselets.settings import ACTIVE, ATOMS, SIDE
 
-ATOMS, ACTIVE, SIDE = 128, 8, 3
 _PATCHES = 40_000
 _ROUNDS = 20
 _HEADROOM = 3  # activations of classes that are added later may be this much larger, and still within ±1
@@ -80,8 +79,6 @@ def learn_dictionary(
     model: Model, levels: list[LevelSurvey], atoms: int = ATOMS, active: int = ACTIVE, side: int = SIDE
 ) -> Model:
     """The model with a new dictionary of side × side sparselets, and `active` of them in each tile of each part."""
-    if side not in (1, 2, 3, 6):
-        raise InputError(f"A sparselet's side must be 1, 2, 3 or 6 cells, not {side}.")
     _, root = patch_statistics(levels, side)
     targets = tiles_of(model, side) @ root
     learned = learn_atoms(targets, atoms, active) * _HEADROOM * max(np.linalg.norm(targets, axis=1).max(), 1e-6)

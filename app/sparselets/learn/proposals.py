@@ -68,12 +68,12 @@ def _best_of_four(level: LevelSurvey, corners: NDArray) -> NDArray:
 
 
 def _regress(
-    model: Model, maps: Sequence[Bytes], targets: Sequence[NDArray], pad: int, offsets: list[NDArray], step: int
+    model: Model, maps: Sequence[Bytes], targets: Sequence[NDArray], pad: int, offsets: list[NDArray], seed: int
 ) -> list[Proposal]:
-    """Predict targets[1 + y, 1 + x, c] from the cells at offsets[c], (rows, columns, 2), from maps[pad + y, pad + x]."""
+    """Predict targets[1 + y, 1 + x, c] from the cells at offsets[c], (rows, columns, 2), of maps[pad + y, pad + x]."""
     cells, inverse = np.unique(np.concatenate([each.reshape(-1, 2) for each in offsets]), axis=0, return_inverse=True)
     channels = maps[0].shape[2]
-    share, random = WINDOWS / sum(each[2:, 2:, 0].size for each in targets), np.random.default_rng(step)
+    share, random = WINDOWS / sum(each[2:, 2:, 0].size for each in targets), np.random.default_rng(seed)
     chosen = [np.nonzero(random.random(each[2:, 2:].shape[:2]) < share) for each in targets]
     wanted = np.concatenate([each[1 + ys, 1 + xs] for each, (ys, xs) in zip(targets, chosen, strict=True)])
     wanted = wanted.astype(np.float32)
@@ -117,8 +117,8 @@ def _regress(
     return proposals
 
 
-def learn_proposals(model: Model, levels: list[LevelSurvey], keep_projections: bool = False) -> Model:
-    """The model with fine and coarse proposal filters, on new projections or on those that it has."""
+def learn_proposals(model: Model, levels: list[LevelSurvey]) -> Model:
+    """The model with fine and coarse proposal filters, on the projections that it has, or on new ones."""
     pad, random = levels[0].pad, np.random.default_rng(0)
     chosen = choose_cells(levels, 50_000, random)
 
@@ -126,14 +126,13 @@ def learn_proposals(model: Model, levels: list[LevelSurvey], keep_projections: b
         """Cells of the image and of one ring around it."""
         return np.concatenate([each[ys + pad - 1, xs + pad - 1] for each, (ys, xs) in zip(maps, chosen, strict=True)])
 
-    to_fine = model.fine_projection if keep_projections else None
-    to_fine = to_fine or principal_components(samples(map(_joined, levels)), CHANNELS)
+    to_fine = model.fine_projection or principal_components(samples(map(_joined, levels)), CHANNELS)
     fine_maps = [project(_joined(level), to_fine) for level in levels]
     shapes = np.array([component.root.shape[:2] for component in model.components])
     offsets = [(block(*shape) - shape // 2).reshape(*shape, 2) for shape in shapes]
     fine = _regress(model, fine_maps, [level.scores for level in levels], pad, offsets, 1)
 
-    to_coarse = model.coarse_projection if keep_projections else None
+    to_coarse = model.coarse_projection
     if to_coarse is None:
         # A coarse filter is much like the mean of a fine one's four shifts.
         padded = [np.pad(each.weights, ((1, 1), (1, 1), (0, 0))) for each in fine]

@@ -87,6 +87,10 @@ class Projection:
     weights: Floats  # (channels out, channels in), over 7-bit features
     offsets: Floats  # (channels out,)
 
+    def reduce(self, filters: NDArray) -> Floats:
+        """Filters over the input channels as their nearest over the projected ones, apart from a constant."""
+        return (filters @ np.linalg.pinv(self.weights)).astype(np.float32)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

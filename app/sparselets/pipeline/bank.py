@@ -97,12 +97,15 @@ def _describe(component: Component, class_index: int, pad: NDArray) -> tuple[int
     return (class_index, *shape, *low, *slack)
 
 
+def move_costs(deformation: Floats) -> NDArray:
+    """From (..., 4) deformation weights, (..., 2, 9): the cost of the moves −4..4 along x, and along y."""
+    moves, pairs = np.arange(-REACH, REACH + 1), deformation.reshape(*deformation.shape[:-1], 2, 2, 1)
+    return pairs[..., 0, :] * moves**2 - pairs[..., 1, :] * moves
+
+
 def _costs(deformation: Floats) -> Shorts:
-    moves = np.arange(-REACH, REACH + 1)
-    pairs = deformation.reshape(*deformation.shape[:2], 2, 2, 1)
-    costs = np.zeros((*pairs.shape[:3], 16), np.int16)
-    costs[..., :MOVES] = to_units(pairs[..., 0, :] * moves**2 - pairs[..., 1, :] * moves).clip(-4000, 8000)
-    return costs
+    costs = to_units(move_costs(deformation)).clip(-4000, 8000).astype(np.int16)
+    return np.pad(costs, ((0, 0), (0, 0), (0, 0), (0, 16 - MOVES)))
 
 
 class Bank:

@@ -68,9 +68,8 @@ def _nearest(value: float) -> int:
 
 
 def _tap_count(source: int, target: int) -> int:
-    if target > source:
-        return 2
-    return min(source, -(-(source - math.gcd(source, target)) // target) + 1)
+    """At least 3, which is all that any level needs, and so what the kernels are made for."""
+    return max(3, -(-(source - math.gcd(source, target)) // target) + 1)
 
 
 @kernel

@@ -19,6 +19,7 @@ MAX_SIDE = 16_000  # keys have 12 bits for a position
 LEVELS_PER_OCTAVE = {"coarse-to-fine": 4}
 SPARSELET_MARGIN = 0.15  # how far below its threshold an approximate score is still worth rescoring
 BUDGET = 800  # for 20 classes at 640×480
+RESCORED = 5  # times the budget: the most sparselet candidates that are rescored
 SHORTLIST = 5  # coarse hypotheses for each of the budget
 
 
@@ -88,7 +89,8 @@ class Request:
             return Search(plan, thresholds, budget, SHORTLIST * budget)
         rescore = self._settings.rescore or self._method != "sparselets"
         margin = round(SPARSELET_MARGIN * SCORE_UNIT) if self._method == "sparselets" and rescore else 0
-        return Search(plan, thresholds - margin, CANDIDATE_CAPACITY, rescore=rescore)
+        budget = min(RESCORED * self._budget(plan), CANDIDATE_CAPACITY) if margin else CANDIDATE_CAPACITY
+        return Search(plan, thresholds - margin, budget, rescore=rescore)
 
     def _budget(self, plan: Plan) -> int:
         """Classes share one ranking, and few are in any picture, so each needs less when there are many."""
