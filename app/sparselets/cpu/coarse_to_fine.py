@@ -87,7 +87,7 @@ def _propose(
             if component >= 0:
                 y, x, rows, columns = coarse_range(components[component], grids[below])
                 first, end = min(first, y * stride + x), max(end, (y + rows - 1) * stride + x + columns)
-        at = (stride + 32) // 32 * 32
+        at = (stride + 64) // 32 * 32
         convolve(
             coarse, coarse_grids[below]["origin"] + first, end - first, stride, groups, index, index + 1, scores, at
         )

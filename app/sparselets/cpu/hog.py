@@ -24,6 +24,8 @@ from sparselets.cpu.vector import (
     load,
     minimum,
     nearest,
+    prefetch,
+    rolled,
     sqrt,
     store,
     view,
@@ -90,9 +92,11 @@ def _gradient(pixels: Shorts, at: int, row: int) -> tuple[Lanes, Lanes, Lanes]:
 @inline
 def _gradients(pixels: Shorts, image: np.void, y: int, scratch: Words, lengths: int, bins: int) -> None:
     """Each pixel's longest gradient among R, G and B, as a length and one of 18 directions."""
-    stride, width = image["stride"], image["width"]
+    stride, width = np.int64(image["stride"]), np.int64(image["width"])
     start = image["start"] + 3 * stride * min(y, image["height"] - 2)
     for x in range(0, width - 1, WORDS):
+        prefetch(pixels, start + 9 * stride + 3 * x)  # the three channels of the row after next
+        prefetch(pixels, start + 9 * stride + 3 * x + 32)
         dx, dy, square = _gradient(pixels, start + 2 * stride + x, 3 * stride)
         for channel in (1, 0):
             other_dx, other_dy, other = _gradient(pixels, start + channel * stride + x, 3 * stride)
@@ -121,6 +125,7 @@ def _vote(scratch: Words, lengths: int, bins: int, votes: int, level: np.void, y
     vertical = vertical * ((1 << (VOTE_BITS - PIXEL_BITS - 2)) // cell**4)
     # Pixels two cells apart share their weights, and never wait for each other's sums.
     for first in range(1, 2 * cell + 1):
+        rolled()
         right = 2 * ((first + cell // 2) & (cell - 1)) + 1
         weights = convert(vertical * where(corner > 1, full(4, right, np.int32), 2 * cell - right), np.float32)
         at, x = votes + (2 if first + cell // 2 >= cell else 0) + (2 if first + cell // 2 >= 2 * cell else 0), first
@@ -149,6 +154,7 @@ def _finish_row(scratch: Words, votes: int, level: np.void, y: int) -> None:
     for x in range(0, level["columns"], WORDS):
         squares = full(WORDS, 0, np.float32)
         for k in range(9):
+            rolled()
             one = _take_votes(scratch, votes + 2 * (k * pitch + x + 1), unit)
             opposite = _take_votes(scratch, votes + 2 * ((k + 9) * pitch + x + 1), unit)
             store(scratch, histograms + k * pitch + x, one)
@@ -158,6 +164,7 @@ def _finish_row(scratch: Words, votes: int, level: np.void, y: int) -> None:
     for x in range(0, level["columns"], WORDS):
         left = _floats(scratch, above + x) + _floats(scratch, this + x)
         right = _floats(scratch, above + x + 1) + _floats(scratch, this + x + 1)
+        rolled()
         store(scratch, above + 2 * pitch + x, 1 / sqrt(left + right + 1e-4))
 
 
@@ -192,10 +199,13 @@ def _normalise(scratch: Words, votes: int, pitch: int, y: int, x: int) -> None:
 def _write_row(scratch: Words, votes: int, grid: np.void, y: int, features: Words, unrounded: Floats) -> None:
     pitch, start = _pitch(grid["columns"]), grid["origin"] + y * grid["stride"]
     for x in range(0, grid["columns"] - 1, WORDS):
+        for line in range(0, WORDS * CELL_WORDS, 16):
+            prefetch(features, (start + x + grid["stride"]) * CELL_WORDS + line)
         _normalise(scratch, votes, pitch, y, x)
         store(scratch, 31 * WORDS, full(WORDS, 0, np.float32))
         if len(unrounded):
             for channel in range(len(unrounded)):
+                rolled()
                 store(unrounded, channel * unrounded.shape[1] + start + x, _floats(scratch, channel * WORDS))
         columns = lane_numbers(WORDS, np.int32) + x
         inside = (columns > 0) & (columns < grid["columns"] - 1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sparselets.cpu.pool import claim, fetch_add, wait_until
 from sparselets.cpu.target import SHORTS
 from sparselets.cpu.tiles import load_rows, store_rows, transpose
-from sparselets.cpu.vector import Lanes, convert, item, load, multiply_fraction, rolled, store
+from sparselets.cpu.vector import Lanes, convert, item, load, multiply_fraction, prefetch, rolled, store
 from sparselets.pipeline.arrays import Bytes, Keys, Shorts, Table, round_up
 from sparselets.pipeline.jit import inline, kernel
 from sparselets.pipeline.plan import PIXEL_BITS, Plan
@@ -48,6 +48,8 @@ def _blend_rows(
         for x in range(0, length, SHORTS):
             rolled()
             at = min(x, length - SHORTS)
+            prefetch(source, first + (count + 1) * length + at)
+            prefetch(source, first + count * length + at)
             store(strip, row * pitch + at, _blend(source, first + at, length, shift, weights, more))
 
 
@@ -78,8 +80,10 @@ def resize(frame: Bytes, images: Table, taps: Shorts, pixels: Shorts, scratch: S
 
         stride, count, first = image["stride"], np.int64(image["x_taps"]), np.int64(image["x_start"])
         for channel in range(3):
+            target = image["start"] + (3 * top + channel) * stride
             for x in range(image["width"]):
                 rolled()
+                prefetch(pixels, target + x % SHORTS * 3 * stride + x // SHORTS * SHORTS)
                 entry = first + x * count
                 at = (channel * channel_step + item(taps, entry) * x_step) * SHORTS
                 weights = item(taps, entry + 1), item(taps, entry + 2)
@@ -88,5 +92,5 @@ def resize(frame: Bytes, images: Table, taps: Shorts, pixels: Shorts, scratch: S
                 )
             for x in range(0, image["width"], SHORTS):
                 block = transpose(load_rows(strip, x * SHORTS, SHORTS, SHORTS, SHORTS))
-                store_rows(pixels, image["start"] + (3 * top + channel) * stride + x, 3 * stride, block)
+                store_rows(pixels, target + x, 3 * stride, block)
         fetch_add(counters, 1 + index, SHORTS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparselets.cpu.target import SHORTS
-from sparselets.cpu.vector import bits, lane_numbers, load, lowest_bit, maximum
+from sparselets.cpu.vector import bits, full, lane_numbers, load, lowest_bit, maximum, rolled, store
 from sparselets.pipeline.arrays import Keys, Shorts, Words
 from sparselets.pipeline.bank import Stars, window_range
 from sparselets.pipeline.jit import inline, kernel
@@ -29,14 +29,17 @@ def collect(
     """Append the windows whose scores[origin + y·stride + x] + bias exceeds the threshold; return the count.
 
     With `peaks`, a window must also beat the four neighbours before it, and match the four after it. The
-    ring around the windows is overwritten for that.
+    ring around the windows is overwritten for that, and up to a vector before and after it.
     """
     low_y, low_x, rows, columns = windows
     first = origin + low_y * stride + low_x
     if peaks:
-        scores[first - stride - 1 : first - stride + columns + 1] = NEVER
-        scores[first + rows * stride - 1 : first + rows * stride + columns + 1] = NEVER
+        for column in range(0, columns + 2, SHORTS):
+            rolled()
+            store(scores, first - stride + columns + 1 - SHORTS - column, full(SHORTS, NEVER, np.int16))
+            store(scores, first + rows * stride - 1 + column, full(SHORTS, NEVER, np.int16))
         for row in range(rows):
+            rolled()
             scores[first + row * stride - 1] = scores[first + row * stride + columns] = NEVER
     floor = min(max(threshold - bias, NEVER), 32767)
     for row in range(rows):
@@ -46,7 +49,7 @@ def collect(
             passed = (centre > floor) & (lane_numbers(SHORTS, np.int16) < columns - column)
             if peaks:
                 before, after = load(scores, at - 1, SHORTS), load(scores, at + 1, SHORTS)
-                for step in range(stride - 1, stride + 2):
+                for step in (stride - 1, stride, stride + 1):
                     before = maximum(before, load(scores, at - step, SHORTS))
                     after = maximum(after, load(scores, at + step, SHORTS))
                 passed &= (centre > before) & (centre >= after)

@@ -114,11 +114,14 @@ def totals(_: Any, tile: Typed) -> Definition:
 
     def emit(_: Any, builder: ir.IRBuilder, value: Value) -> Value:
         rows = unpack_tuple(builder, value) + [tile.dtype.llvm(None)] * (16 - tile.count)
+        # Pairs of rows merge, first within 128-bit blocks, where shuffles are cheap, and then block by block.
+        starts = range(0, lanes, 4)
+        within = [[at + side + lane + 2 * i for at in starts for side in (0, lanes) for i in (0, 1)] for lane in (0, 1)]
+        across = [[at + block + i for at in range(0, 2 * lanes, 8) for i in range(4)] for block in (0, 4)]
         while len(rows) * lanes > 16:
-            rows = [
-                builder.add(*(shuffle(builder, a, b, range(parity, 2 * lanes, 2)) for parity in (0, 1)))
-                for a, b in zip(rows[::2], rows[1::2], strict=True)
-            ]
+            halves = within if len(rows) > 4 else across
+            pairs = zip(rows[::2], rows[1::2], strict=True)
+            rows = [builder.add(*(shuffle(builder, a, b, half) for half in halves)) for a, b in pairs]
         return join(builder, rows)
 
     return define(Vector(types.int32, 16), (tile,), emit)

@@ -90,7 +90,7 @@ class WindowSearch(ABC):
         scores, (low_y, low_x, slack_y) = self._scores[thread], self._extents[index]
         _, _, origin, stride = self._root_planes.grids[below].tolist()
         rows = ((int(self._part_planes.grids["rows"][below]) + slack_y) >> 1) - low_y + 1
-        first, count, at = low_y * stride + low_x, rows * stride + self._bank.row_gap, round_up(stride + 1, 32)
+        first, count, at = low_y * stride + low_x, rows * stride + self._bank.row_gap, round_up(stride + 33, 32)
         convolve(self._root_planes.words, origin + first, count, stride, self._roots, index, index + 1, scores, at)
         return scores, at - first, stride
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class Plan:
     def root_levels(self) -> range:
         return range(self.levels_per_octave, len(self.levels))
 
-    @property
+    @cached_property
     def shapes(self) -> list[tuple[int, int]]:
         return self.levels[["rows", "columns"]].tolist()
 

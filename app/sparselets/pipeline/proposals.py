@@ -20,7 +20,7 @@ from sparselets.pipeline.bank import OUTSIDE, SCORE_UNIT, Filters, quantise, to_
 from sparselets.pipeline.jit import inline
 
 NEIGHBOURHOOD = 4
-COARSE_FLOOR = SCORE_UNIT // 4  # proposal scores are 0 at their median and 1 at their 99th percentile
+COARSE_FLOOR = SCORE_UNIT // 2  # proposal scores are 0 at their median and 1 at their 99th percentile
 
 
 class Projector(NamedTuple):

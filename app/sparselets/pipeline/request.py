@@ -16,7 +16,7 @@ from sparselets.settings import MAX_FRAME_PIXELS, Settings
 
 LOWEST_SCORE = -1.1  # accuracy gains nothing from lower ones
 MAX_SIDE = 16_000  # keys have 12 bits for a position
-LEVELS_PER_OCTAVE = {"coarse-to-fine": 4}
+LEVELS_PER_OCTAVE = {"coarse-to-fine": 3}
 SPARSELET_MARGIN = 0.15  # how far below its threshold an approximate score is still worth rescoring
 BUDGET = 800  # for 20 classes at 640×480
 RESCORED = 5  # times the budget: the most sparselet candidates that are rescored
