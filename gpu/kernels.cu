@@ -1,0 +1,11 @@
+// All stages, as one module.
+#include "pyramid.cu"
+#include "hog.cu"
+#include "convolution.cu"
+#include "reconstruction.cu"
+#include "distance_transform.cu"
+#include "scoring.cu"
+#include "selection.cu"
+#include "rescoring.cu"
+#include "projection.cu"
+#include "refinement.cu"
