@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparselets.cpu.target import SHORTS
-from sparselets.cpu.vector import Lanes, convert, full, item, lane_numbers, load, maximum, store, view, where
+from sparselets.cpu.vector import Lanes, convert, full, item, lane_numbers, load, maximum, rolled, store, view, where
 from sparselets.model.types import PART, REACH
 from sparselets.pipeline.arrays import Shorts, Words
 from sparselets.pipeline.bank import MOVES, Stars, window_range
@@ -18,11 +18,20 @@ def scratch_size(rows: int, columns: int, pad: int) -> int:
 
 
 @inline
-def _best_row(responses: Shorts, start: int, y: int, rows: int, stride: int, costs: Shorts, entry: int) -> Lanes:
+def _best(values: Shorts, at: int, step: int, costs: Shorts, entry: int) -> Lanes:
     best = full(_WIDE, -32768, np.int16)
     for move in range(MOVES):
+        best = maximum(best, load(values, at + move * step, _WIDE) - item(costs, entry + move))
+    return best
+
+
+@inline
+def _best_at_edge(responses: Shorts, at: int, y: int, rows: int, stride: int, costs: Shorts, entry: int) -> Lanes:
+    best = full(_WIDE, -32768, np.int16)
+    for move in range(MOVES):
+        rolled()
         row = y + move if 0 <= y + move < rows else 0
-        best = maximum(best, load(responses, start + row * stride, _WIDE) - item(costs, entry + move))
+        best = maximum(best, load(responses, at + row * stride, _WIDE) - item(costs, entry + move))
     return best
 
 
@@ -59,19 +68,22 @@ def add_parts(
             for row in range(window_rows):
                 y = 2 * (low_y + row) + anchor_y + PART - REACH
                 for x in range(0, stride, _WIDE):
-                    best = _best_row(responses, start + x, y, rows, stride, costs, entry + 16)
+                    rolled()
+                    if 0 <= y <= rows - MOVES:
+                        best = _best(responses, start + y * stride + x, stride, costs, entry + 16)
+                    else:
+                        best = _best_at_edge(responses, start + x, y, rows, stride, costs, entry + 16)
                     store(scratch, row * pitch + margin + x, best)
                 outside = full(SHORTS, item(scratch, row * pitch + margin), np.int16)
                 for x in range(0, margin, SHORTS):
+                    rolled()
                     store(scratch, row * pitch + x, outside)
                     store(scratch, row * pitch + margin + stride + x, outside)
             for column in range(0, window_columns, SHORTS):
                 wanted = lane_numbers(SHORTS, np.int16) < window_columns - column
                 x = margin + 2 * (low_x + column) + anchor_x + PART - REACH
                 for row in range(window_rows):
-                    best = full(_WIDE, -32768, np.int16)
-                    for move in range(MOVES):
-                        best = maximum(best, load(scratch, row * pitch + x + move, _WIDE) - item(costs, entry + move))
+                    best = _best(scratch, row * pitch + x, 1, costs, entry)
                     target = slot * scores.shape[1] + origin + (low_y + row) * score_stride + low_x + column
                     even = convert(view(best, np.int32), np.int16)
                     store(scores, target, load(scores, target, SHORTS) + where(wanted, even, 0))

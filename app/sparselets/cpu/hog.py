@@ -95,8 +95,8 @@ def _gradients(pixels: Shorts, image: np.void, y: int, scratch: Words, lengths: 
     stride, width = np.int64(image["stride"]), np.int64(image["width"])
     start = image["start"] + 3 * stride * min(y, image["height"] - 2)
     for x in range(0, width - 1, WORDS):
-        prefetch(pixels, start + 9 * stride + 3 * x)  # the three channels of the row after next
-        prefetch(pixels, start + 9 * stride + 3 * x + 32)
+        prefetch(pixels, start + 9 * stride + 3 * x, 1)  # the three channels of the row after next
+        prefetch(pixels, start + 9 * stride + 3 * x + 32, 1)
         dx, dy, square = _gradient(pixels, start + 2 * stride + x, 3 * stride)
         for channel in (1, 0):
             other_dx, other_dy, other = _gradient(pixels, start + channel * stride + x, 3 * stride)
@@ -200,7 +200,7 @@ def _write_row(scratch: Words, votes: int, grid: np.void, y: int, features: Word
     pitch, start = _pitch(grid["columns"]), grid["origin"] + y * grid["stride"]
     for x in range(0, grid["columns"] - 1, WORDS):
         for line in range(0, WORDS * CELL_WORDS, 16):
-            prefetch(features, (start + x + grid["stride"]) * CELL_WORDS + line)
+            prefetch(features, (start + x + grid["stride"]) * CELL_WORDS + line, 1)
         _normalise(scratch, votes, pitch, y, x)
         store(scratch, 31 * WORDS, full(WORDS, 0, np.float32))
         if len(unrounded):

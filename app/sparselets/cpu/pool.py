@@ -1,8 +1,9 @@
 """Threads that run kernels side by side, and the counters through which they share the work."""
 
 import os
+import threading
+import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -19,29 +20,73 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Worker:
+    """A thread behind two bare locks. A stage takes under a millisecond, and a Future would add a tenth to it."""
+
+    def __init__(self, number: int) -> None:
+        self._number, self._busy = number, False
+        self._work: Callable[[int], object] | None = None
+        self._error: BaseException | None = None
+        self._start, self._done = threading.Lock(), threading.Lock()
+        self._start.acquire()
+        self._done.acquire()
+        self.thread = threading.Thread(target=self._serve, name="sparselets-cpu", daemon=True)
+        self.thread.start()
+
+    def _serve(self) -> None:
+        while self._start.acquire() and self._work:
+            try:
+                self._work(self._number)
+            except BaseException as error:
+                self._error = error
+            self._done.release()
+
+    def offer(self, work: Callable[[int], object] | None) -> None:
+        """None ends the thread."""
+        self.finish()  # in case Ctrl-C cut the last wait short
+        self._work, self._busy = work, True
+        self._start.release()
+
+    def finish(self) -> BaseException | None:
+        """Withdraw the offer, or wait for the work if it has begun. Returns what it raised."""
+        if self._busy and not self._start.acquire(blocking=False):
+            self._done.acquire()
+        error, self._error, self._work, self._busy = self._error, None, None, False
+        return error
+
+
+def _dismiss(workers: list[_Worker]) -> None:
+    while workers:
+        workers.pop().offer(None)
+
+
 class Pool:
     """The calling thread and `threads` − 1 others."""
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or usable_cores()
-        self._others = ThreadPoolExecutor(max(1, self.threads - 1), "sparselets-cpu")
+        self._workers = [_Worker(number) for number in range(1, self.threads)]
+        weakref.finalize(self, _dismiss, self._workers).atexit = False
 
     def run(self, work: Callable[[int], object]) -> None:
         """Call `work(thread number)` on every thread that is free in time.
 
         `work` claims tasks until none is left, so one thread alone would also finish the job.
         """
-        futures = [self._others.submit(work, thread) for thread in range(1, self.threads)]
+        for worker in self._workers:
+            worker.offer(work)
         try:
             work(0)
         finally:
-            started = [future for future in futures if not future.cancel()]
-            wait(started)
-        for future in started:
-            future.result()
+            errors = [worker.finish() for worker in self._workers]
+        for error in filter(None, errors):
+            raise error
 
     def close(self) -> None:
-        self._others.shutdown()
+        threads = [worker.thread for worker in self._workers]
+        _dismiss(self._workers)
+        for thread in threads:
+            thread.join()
 
 
 @primitive

@@ -48,8 +48,8 @@ def _blend_rows(
         for x in range(0, length, SHORTS):
             rolled()
             at = min(x, length - SHORTS)
-            prefetch(source, first + (count + 1) * length + at)
-            prefetch(source, first + count * length + at)
+            prefetch(source, first + (count + 1) * length + at, 1)
+            prefetch(source, first + count * length + at, 1)
             store(strip, row * pitch + at, _blend(source, first + at, length, shift, weights, more))
 
 
@@ -83,7 +83,7 @@ def resize(frame: Bytes, images: Table, taps: Shorts, pixels: Shorts, scratch: S
             target = image["start"] + (3 * top + channel) * stride
             for x in range(image["width"]):
                 rolled()
-                prefetch(pixels, target + x % SHORTS * 3 * stride + x // SHORTS * SHORTS)
+                prefetch(pixels, target + x % SHORTS * 3 * stride + x // SHORTS * SHORTS, 1)
                 entry = first + x * count
                 at = (channel * channel_step + item(taps, entry) * x_step) * SHORTS
                 weights = item(taps, entry + 1), item(taps, entry + 2)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparselets.cpu.target import WORDS
-from sparselets.cpu.vector import full, item, load, multiply_fraction, store
+from sparselets.cpu.vector import full, item, load, multiply_fraction, prefetch, store
 from sparselets.model.types import PART
 from sparselets.pipeline.arrays import Shorts, Words
 from sparselets.pipeline.jit import kernel
@@ -28,7 +28,7 @@ def reconstruct(
 
     Each tile's sum is made from aligned loads and then added where its part lies, up to 5 rows before `at`.
     """
-    across, active = PART // side, atoms.shape[2]
+    across, active, ahead = PART // side, atoms.shape[2], 0
     for position in range(0, count + (PART - side) * (stride + 1), CHUNK):
         for tile in range(across * across):
             target = at + position - side * (tile // across * stride + tile % across)
@@ -36,6 +36,10 @@ def reconstruct(
                 if filters[slot] < 0:
                     break
                 entry, where = (filters[slot] * across * across + tile) * active, slot * out.shape[1] + target
+                # The next chunk is in more places than the processor follows by itself.
+                ahead = ahead + 1 if ahead + 1 < len(basis) else 0
+                for line in range(0, CHUNK, 32):
+                    prefetch(basis, ahead * basis.shape[1] + first + position + CHUNK + line, 2)
                 sums = load(out, where, CHUNK) if tile else full(CHUNK, 0, np.int16)
                 for term in range(entry, entry + active):
                     response = load(basis, item(atoms, term) * basis.shape[1] + first + position, CHUNK)

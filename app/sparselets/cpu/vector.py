@@ -75,12 +75,14 @@ def rolled(_: Any) -> Definition:
 
 
 @primitive
-def prefetch(_: Any, array: Typed, at: Typed) -> Definition:
-    def emit(context: Any, builder: ir.IRBuilder, data: Value, index: Value) -> None:
-        pointer = address(context, builder, array, data, index, ir.IntType(8))
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(ir.IntType(32), (0, 3, 1)))
+def prefetch(_: Any, array: Typed, at: Typed, cache: Typed) -> Definition:
+    """Into the first or the second cache. The index may be out of bounds."""
 
-    return define(types.void, (array, types.intp), emit)
+    def emit(context: Any, builder: ir.IRBuilder, data: Value, index: Value, _: Value) -> None:
+        pointer = address(context, builder, array, data, index, ir.IntType(8))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *map(ir.IntType(32), (0, 4 - cache.literal_value, 1)))
+
+    return define(types.void, (array, types.intp, cache), emit)
 
 
 @primitive

@@ -1,4 +1,4 @@
-"""Cascade thresholds: the lowest partial scores among the exact detector's strong detections."""
+"""Cascade thresholds: nearly the lowest partial scores among the exact detector's strong detections."""
 
 from dataclasses import replace
 
@@ -13,7 +13,8 @@ from sparselets.pipeline.bank import FEATURE_SCALE, MOVES, move_costs
 
 PCA_CHANNELS = 8
 STRONG = -0.5  # every peak above this score is kept,
-FEWEST, MOST = 60, 300  # within these numbers for each component
+FEWEST, MOST = 20, 200  # within these numbers for each component
+LOST = 2  # the percentage of them that a stage may lose
 _SLACK = 0.02  # for the engine's rounding
 
 
@@ -82,7 +83,7 @@ def _thresholds(model: Model, component: Component, by: Projection, levels: list
     for gains, costs in sources:
         partial = np.cumsum(np.column_stack([root, gains[:, order]]), axis=1)
         moved = partial - np.pad(costs[:, order], ((0, 0), (0, 1)))
-        thresholds.append(np.stack([partial.min(0), moved.min(0)], axis=1) - _SLACK)
+        thresholds.append(np.percentile([partial, moved], LOST, axis=1).T - _SLACK)
     return Cascade(order.astype(np.int32), np.array(thresholds, np.float32))
 
 
