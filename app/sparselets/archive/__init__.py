@@ -1,1 +1,1 @@
-"""Index a collection once, then search it for any class."""
+"""Prepare a collection of images and videos once, then search it for any class, also one trained later."""

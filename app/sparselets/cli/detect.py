@@ -112,9 +112,11 @@ def _summarise(report: "Report", engine: str) -> None:
         for name, count in report.seen.most_common():
             console.print(f"{name}: in {count:,} of {report.frames:,} frames")
     if report.frames:
-        count = f"{report.frames:,} frame{'s' * (report.frames > 1)}"
+        amount = f"{report.frames:,} frame{'s' * (report.frames > 1)}"
         rate = f"{report.frames / report.seconds:.1f} frames a second"
-        console.print(f"{'' if report.seen else 'Nothing found. '}{count} in {report.seconds:.2f} s, {rate} ({engine})")
+        console.print(
+            f"{'' if report.seen else 'Nothing found. '}{amount} in {report.seconds:.2f} s, {rate} ({engine})"
+        )
     for path in report.written:
         console.print(f"Wrote {path}")
     for error in report.errors:

@@ -10,8 +10,13 @@ import typer
 
 from sparselets.cli.bench import bench
 from sparselets.cli.detect import detect, write_sample
+from sparselets.cli.doctor import doctor
+from sparselets.cli.evaluate import evaluate
+from sparselets.cli.find import find
 from sparselets.cli.import_ import import_models
+from sparselets.cli.index import index
 from sparselets.cli.options import DetectorOptions, detector_options, messages
+from sparselets.cli.train import train
 from sparselets.errors import SparseletsError
 
 app = typer.Typer(
@@ -51,7 +56,12 @@ def window(
 
 app.command("detect")(detect)
 app.command("bench")(bench)
+app.command("evaluate")(evaluate)
+app.command("train")(train)
 app.command("import")(import_models)
+app.command("index")(index)
+app.command("find")(find)
+app.command("doctor")(doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

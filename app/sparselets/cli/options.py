@@ -21,6 +21,7 @@ console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 messages = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output files that exist.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
 # Each field of Settings: its type on the command line, how its value is shown in the help, and the help.

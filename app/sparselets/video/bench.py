@@ -47,12 +47,8 @@ def spread_frames(source: Source, count: int) -> list[Frame]:
     if source.live or not source.duration:
         step = max(1, round(source.rate / 4))
         return list(islice(source, 0, count * step, step))
-    frames = {}
-    for number in range(count):
-        source.seek(source.duration * (number + 0.5) / count)
-        if frame := source.read():
-            frames[frame.index] = frame
-    return list(frames.values())
+    frames = (source.at(source.duration * (number + 0.5) / count) for number in range(count))
+    return list({frame.index: frame for frame in frames}.values())
 
 
 @dataclass(frozen=True)

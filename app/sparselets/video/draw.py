@@ -51,15 +51,15 @@ def draw(
     taken: list[tuple[int, int, int, int]] = []
     for row, (left, top, _, _) in enumerate(boxes):
         number = "" if found.tracker_id is None else f" #{found.tracker_id[row]}"
-        name = " ".join(str(found.class_name[row])[:LONGEST_NAME].split())
-        label = _label(f"{name}{number}  {found.confidence[row]:.0%}", size, colours[row])[:height, :width]
-        rows, columns = label.shape[:2]
+        name = str(found.class_name[row])[:LONGEST_NAME]
+        tag = label(f"{name}{number}  {found.confidence[row]:.0%}", size, colours[row])[:height, :width]
+        rows, columns = tag.shape[:2]
         x, y = min(max(left - line, 0), width - columns), max(top - rows, 0)
         for x1, y1, x2, y2 in sorted(taken, key=lambda box: box[1]):  # step below better detections' labels
             if x < x2 and x1 < x + columns and y < y2 and y1 < y + rows:
                 y = y2
         y = min(y, height - rows)
-        image[y : y + rows, x : x + columns] = label
+        image[y : y + rows, x : x + columns] = tag
         taken.append((x, y, x + columns, y + rows))
     return image
 
@@ -72,13 +72,15 @@ def _outline(image: Image, box: list[int], colour: Colour, line: int) -> None:
 
 
 @lru_cache(maxsize=256)
-def _label(text: str, size: int, colour: Colour) -> Image:
+def label(text: str, size: int, colour: Colour) -> Image:
+    """One line of dark text on a tag of this colour. The array is shared: copy from it."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
     font, margin = _font("".join(letter for letter in text if not letter.isascii())), max(2, size // 3)
     width = cv2.getTextSize((0, 0), text, (0, 0), font, size, WEIGHT)[2]
-    label = np.full((round(size * 1.45), width + 2 * margin, 3), colour, np.uint8)
-    cv2.putText(label, text, (margin, round(size * 1.08)), INK, font, size, WEIGHT)
-    cv2.rectangle(label, (0, 0), (label.shape[1] - 1, label.shape[0] - 1), INK)
-    return label
+    tag = np.full((round(size * 1.45), width + 2 * margin, 3), colour, np.uint8)
+    cv2.putText(tag, text, (margin, round(size * 1.08)), INK, font, size, WEIGHT)
+    cv2.rectangle(tag, (0, 0), (tag.shape[1] - 1, tag.shape[0] - 1), INK)
+    return tag
 
 
 @cache

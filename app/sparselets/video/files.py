@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 SAMPLE = "sample:"  # stands for the built-in sample wherever a source is named
@@ -27,17 +27,28 @@ def display_name(source: str | os.PathLike[str]) -> str:
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", str(source)) if is_url(source) else os.fspath(source)
 
 
-def media_files(folder: Path) -> Iterator[Path]:
-    """The images and videos in a folder and below it, 2.jpg before 10.jpg, without hidden ones."""
+def media_files(
+    folder: Path, ordered: bool = True, on_error: Callable[[OSError], object] | None = None
+) -> Iterator[Path]:
+    """The images and videos in a folder and below it, without hidden ones.
+
+    Ordered, 2.jpg comes before 10.jpg; unordered, no listing is held in memory. `on_error` takes the errors
+    of folders that cannot be listed.
+    """
 
     def natural(entry: os.DirEntry[str]) -> list[str]:
         return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.name.casefold()), entry.name]
 
-    with os.scandir(folder) as entries:
-        visible = sorted((entry for entry in entries if not entry.name.startswith(".")), key=natural)
-    for entry in visible:
-        path = folder / entry.name
-        if entry.is_dir(follow_symlinks=False):
-            yield from media_files(path)
-        elif path.suffix.lower() in IMAGE_SUFFIXES or path.suffix.lower() in VIDEO_SUFFIXES:
-            yield path
+    try:
+        with os.scandir(folder) as entries:
+            visible = (entry for entry in entries if not entry.name.startswith("."))
+            for entry in sorted(visible, key=natural) if ordered else visible:
+                path = folder / entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    yield from media_files(path, ordered, on_error)
+                elif path.suffix.lower() in IMAGE_SUFFIXES or path.suffix.lower() in VIDEO_SUFFIXES:
+                    yield path
+    except OSError as error:
+        if on_error is None:
+            raise
+        on_error(error)

@@ -13,6 +13,7 @@ import PIL.ImageOps
 
 from sparselets.errors import InputError
 from sparselets.output import staged
+from sparselets.video.files import is_image
 from sparselets.video.source import CountedSource, Frame, Image, check_size, shrunk
 
 
@@ -34,9 +35,13 @@ def read_image(path: str | os.PathLike[str]) -> Image:
             raise InputError(f"{path} is damaged: {error}") from None
 
 
-def write_image(path: Path, image: Image) -> None:
-    if path.suffix.lower() not in PIL.Image.registered_extensions():
+def check_image_name(path: Path) -> None:
+    if not is_image(path) or path.suffix.lower() not in PIL.Image.registered_extensions():
         raise InputError(f"Cannot write {path}: name an image such as {path.stem}.jpg or {path.stem}.png")
+
+
+def write_image(path: Path, image: Image) -> None:
+    check_image_name(path)
     with staged(path) as temporary:
         PIL.Image.fromarray(image[..., ::-1]).save(temporary, quality=92)
 

@@ -57,6 +57,13 @@ class Source(ABC):
     def close(self) -> None:  # noqa: B027
         """Release the file or the connection."""
 
+    def at(self, time: float) -> Frame:
+        """The frame on show at `time`."""
+        self.seek(time)
+        frame = self.read()
+        assert frame is not None
+        return frame
+
     def between(self, start: float = 0.0, end: float = math.inf) -> Iterator[Frame]:
         """The frames that begin from `start` up to, but not at, `end`."""
         if start > 0 and not self.live:
