@@ -177,9 +177,7 @@ def _read_coco(file: Path, images: Path | None) -> list[_Entry]:
                     raise ValueError(f"annotation {each.get('id')!r} has the unknown {key} {each[key]!r}")
             x, y, width, height = map(float, each["bbox"])
             ignored = bool(int(each.get("iscrowd") or each.get("ignore") or 0))
-            objects[each["image_id"]].append(
-                (names[each["category_id"]], [x, y, x + width, y + height], ignored)
-            )
+            objects[each["image_id"]].append((names[each["category_id"]], [x, y, x + width, y + height], ignored))
         entries = []
         for image in coco["images"]:
             places = [folder / image["file_name"].replace("\\", "/") for folder in folders]

@@ -13,11 +13,20 @@ MIN_OVERLAP = 0.5
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
+def areas(boxes: NDArray) -> NDArray:
+    return (boxes[:, 2:] - boxes[:, :2]).prod(1, np.float64)
+
+
+def intersections(first: NDArray, second: NDArray) -> NDArray[np.float64]:
+    """The areas that boxes (n, 4) and (m, 4) share, as (n, m)."""
+    a, b = first[:, None], second[None]
+    return (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1, np.float64)
+
+
 def overlaps(first: NDArray, second: NDArray) -> NDArray[np.float64]:
-    """Intersection over union of boxes (n, 4) and (m, 4), as (n, m)."""
-    a, b = first[:, None].astype(np.float64), second[None].astype(np.float64)
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    return shared / ((a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - shared)
+    """Intersection over union, as (n, m)."""
+    shared = intersections(first, second)
+    return shared / (areas(first)[:, None] + areas(second) - shared)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,14 +29,17 @@ def read_images(photos: Iterable[Photo]) -> Iterator[NDArray[np.uint8]]:
             yield waiting.popleft().result()
 
 
+def without_parts(found: Detections) -> Detections:
+    """Over a whole data set, the parts' boxes would take most of the memory."""
+    return replace(found, parts=np.empty((len(found), 0, 4), np.float32))
+
+
 def detect_all(
     detector: Detect, photos: Iterable[Photo], advance: Callable[[], None] = lambda: None
 ) -> list[Detections]:
-    """Each photo's detections, without their parts, which would take most of the memory."""
     detections = []
     for image in read_images(photos):
-        found = detector(image)
-        detections.append(replace(found, parts=np.empty((len(found), 0, 4), np.float32)))
+        detections.append(without_parts(detector(image)))
         advance()
     return detections
 
