@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 SKIP = 5.0  # seconds
 PREFERENCES = ("parts", "mirror", "overlay", "loop", "mute", "scan", "controls", "profiler")  # one switch each
+WHEN_ON = {"record": ("record-circle", theme.ALARM), "mute": ("volume-off", theme.ACCENT)}
 SWITCHES = (*PREFERENCES, "region", "record", "full_screen")
 
 
@@ -57,7 +58,7 @@ def create_actions(window: "Window") -> dict[str, QAction]:
         "slower": ("Slower", "[", "", partial(change_speed, -1)),
         "faster": ("Faster", "]", "", partial(change_speed, 1)),
         "loop": ("Loop", "L", "repeat", switch("loop")),
-        "mute": ("Mute", "M", "volume-off", switch("mute")),
+        "mute": ("Mute", "M", "volume-high", switch("mute")),
         "previous_file": ("Previous file", "PgUp", "skip-previous", partial(player.skip, -1)),
         "next_file": ("Next file", "PgDown", "skip-next", partial(player.skip, 1)),
         "parts": ("Parts", "P", "view-grid-outline", switch("parts")),
@@ -85,7 +86,7 @@ def create_actions(window: "Window") -> dict[str, QAction]:
         action.setCheckable(name in SWITCHES)
         action.setIconVisibleInMenu(False)
         if icon:
-            action.setIcon(theme.icon(icon, theme.ALARM if name == "record" else theme.ACCENT))
+            action.setIcon(theme.icon(icon, *WHEN_ON.get(name, ())))
         action.triggered.connect(lambda _, command=command: command())
         action.triggered.connect(window.refresh)
         window.addAction(action)  # so that its key works in full screen, where the menus are hidden

@@ -18,6 +18,7 @@ SMALLEST_DRAG = 12  # pixels; less is a click
 
 class Canvas(QWidget):
     double_clicked = pyqtSignal()
+    pointer_moved = pyqtSignal(bool)  # whether it is near the bottom
 
     def __init__(self, player: Player) -> None:
         super().__init__()
@@ -40,6 +41,7 @@ class Canvas(QWidget):
         self._spinner.timeout.connect(self.update)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setMouseTracking(True)
         self.setAccessibleName("Picture")
         self.setMinimumSize(320, 200)
 
@@ -64,8 +66,12 @@ class Canvas(QWidget):
 
     def choose_region(self, choosing: bool) -> None:
         self.choosing_region, self._drag = choosing, None
-        self.setCursor(Qt.CursorShape.CrossCursor if choosing else Qt.CursorShape.ArrowCursor)
+        self.show_pointer(True)
         self.notify("Drag over the part of the picture to search" if choosing else "")
+
+    def show_pointer(self, shown: bool) -> None:
+        resting = Qt.CursorShape.ArrowCursor if shown else Qt.CursorShape.BlankCursor
+        self.setCursor(Qt.CursorShape.CrossCursor if self.choosing_region else resting)
 
     def message(self) -> tuple[str, str, bool] | None:
         """A title, a detail, and whether something is under way: why there is no picture or no boxes."""
@@ -97,7 +103,9 @@ class Canvas(QWidget):
                     self._paint_size(painter, area, size, area.width() / self.result.captured.frame.size[0])
                 if self._overlay:
                     width = round(self._overlay.deviceIndependentSize().width())
-                    painter.drawPixmap(self.width() - width - 10, 10, self._overlay)
+                    # Beside the picture where there is room, and otherwise wholly on it.
+                    right = self.width() if area.left() > width + 20 else round(area.right())
+                    painter.drawPixmap(right - width - 10, round(area.top()) + 10, self._overlay)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             if message := self.message():
                 self._paint_message(painter, *message)
@@ -190,6 +198,8 @@ class Canvas(QWidget):
         if event and self._drag:
             self._drag = self._drag[0], event.position()
             self.update()
+        elif event:
+            self.pointer_moved.emit(event.position().y() > 0.85 * self.height())
 
     def mouseReleaseEvent(self, event: QMouseEvent | None) -> None:
         if not event or not self._drag:

@@ -54,6 +54,7 @@ class ExportDialog(QDialog):
         self.want_video.setChecked(True)
         self.format = choice(RESULTS, self._format_chosen)
         self.first, self.last = (self._time_box(time) for time in (0.0, self.source.duration))
+        self.now = {box: button("Now", partial(self._take_position, box)) for box in (self.first, self.last)}
         self.progress, self.status = QProgressBar(), label(role="muted", wrap=True)
         self.start, self.stop = QPushButton("Export"), button("Close", self.reject)
         self.start.setDefault(True)
@@ -63,8 +64,8 @@ class ExportDialog(QDialog):
         self._lay_out()
 
     def _lay_out(self) -> None:
-        self._form = QWidget()
-        grid, span, buttons, layout = QGridLayout(self._form), QHBoxLayout(), QHBoxLayout(), QVBoxLayout(self)
+        self._form, times = QWidget(), QWidget()
+        grid, span, buttons, layout = QGridLayout(self._form), QHBoxLayout(times), QHBoxLayout(), QVBoxLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
         for row, (want, field) in enumerate(((self.want_video, self.video), (self.want_results, self.results))):
             field.setEnabled(want.isChecked())
@@ -73,15 +74,14 @@ class ExportDialog(QDialog):
             grid.addWidget(field, row, 1, 1, 2 - row)
             grid.addWidget(button("Browse…", partial(self._browse, want, field)), row, 3)
         grid.addWidget(self.format, 1, 2)
-        if self._player.seekable and not Path(self._location).is_dir():
-            for box, after in ((self.first, "  to "), (self.last, "")):
-                now = button("Now", partial(self._take_position, box))
-                now.setToolTip("The player's present position")
-                for widget in (box, now, label(after, "muted")):
-                    span.addWidget(widget)
-            span.addStretch()
-            grid.addWidget(label("From", "muted"), 2, 0)
-            grid.addLayout(span, 2, 1, 1, 3)
+        for box, before in ((self.first, "From"), (self.last, "   to")):
+            self.now[box].setToolTip("The player's present position")
+            for widget in (label(before, "muted"), box, self.now[box]):
+                span.addWidget(widget)
+        span.addStretch()
+        span.setContentsMargins(0, 0, 0, 0)
+        grid.addWidget(times, 2, 1, 1, 3)
+        times.setVisible(self._player.seekable and not Path(self._location).is_dir())
         buttons.addWidget(self.progress, 1)
         buttons.addWidget(self.stop)
         buttons.addWidget(self.start)

@@ -115,7 +115,7 @@ class Inside(Study):
             picture, note = outcome.views.get(name, (None, "This model has none"))
             self.pictures[name].set(picture)
             self.notes[name].setText(note)
-        self.status.setText("Step or seek in the player, and this follows.")
+        self.status.setText("This follows the player. Step with , and .")
 
 
 def _views(inspection: "Inspection", model: Model, image: Image, chosen: Choice) -> Outcome:
@@ -131,7 +131,7 @@ def _views(inspection: "Inspection", model: Model, image: Image, chosen: Choice)
     rows, columns = component.root.shape[:2]
     heat = heat_picture(scores, LOW_SCORE, max(float(scores.max()), 0.0))
     views: dict[str, tuple[Image | None, str]] = {
-        "HOG features": (hog_picture(features, side), f"A cell is {cell:.0f} pixels wide"),
+        "HOG features": (hog_picture(features[1:-1, 1:-1], side), f"A cell is {cell:.0f} pixels wide"),
         "Score map": (over_photo(heat, image), f"The best window scores {scores.max():.2f}"),
         "Root filter": (hog_picture(component.root, 30), f"A window of {columns * cell:.0f}×{rows * cell:.0f} pixels"),
     }

@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QGridLayout, QHBoxLayout, QPushButton, QVBoxLayout, 
 
 from sparselets.ui import theme
 from sparselets.ui.widgets import Table, label
-from sparselets.video.play.monitor import RECENT, Monitor, Sample
+from sparselets.video.play.monitor import Monitor, Sample
 
 FIGURES = {
     "captured /s": "Frames a second that the source delivers",
@@ -22,11 +22,12 @@ FIGURES = {
 class Chart(QWidget):
     """A column for each frame, with its stages stacked. It is one small image, which is cheap to stretch."""
 
-    ROWS = 200
+    ROWS, COLUMNS = 200, 150
 
     def __init__(self) -> None:
         super().__init__()
         self.image = QImage()
+        self._empty = True
         self._top = 40.0  # milliseconds
         self._period: float | None = None
         self.setMinimumHeight(110)
@@ -35,7 +36,8 @@ class Chart(QWidget):
         self.setToolTip("Milliseconds by stage. The dashed line is the time between two frames of the source.")
 
     def plot(self, samples: Sequence[Sample], stages: Sequence[str], rate: float | None) -> None:
-        times = np.zeros((RECENT, len(stages)))
+        times = np.zeros((self.COLUMNS, len(stages)))
+        self._empty = not samples
         if samples:
             times[-len(samples) :] = [[each.timings.get(stage, 0.0) for stage in stages] for each in samples]
             self._period = 1000 / rate if rate else self._period
@@ -44,8 +46,10 @@ class Chart(QWidget):
         edges = (times.cumsum(axis=1) * self.ROWS / self._top).round().clip(0, self.ROWS).astype(int)
         heights = np.diff(edges, prepend=0, append=self.ROWS)
         colours = [theme.stage_colour(each).rgb() for each in range(len(stages))] + [QColor(theme.STAGE).rgb()]
-        columns = np.repeat(np.tile(np.array(colours, np.uint32), RECENT), heights.ravel()).reshape(RECENT, self.ROWS)
-        self.image = QImage(np.rot90(columns).tobytes(), RECENT, self.ROWS, QImage.Format.Format_RGB32).copy()
+        columns = np.repeat(np.tile(np.array(colours, np.uint32), self.COLUMNS), heights.ravel()).reshape(
+            self.COLUMNS, self.ROWS
+        )
+        self.image = QImage(np.rot90(columns).tobytes(), self.COLUMNS, self.ROWS, QImage.Format.Format_RGB32).copy()
         self.update()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
@@ -66,7 +70,11 @@ class Chart(QWidget):
                 painter.setPen(QColor(theme.MUTED))
                 right = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
                 painter.drawText(QRectF(0, y - 10, margin - 6, 20), right, text)
-            if self._period and self._period <= self._top:
+            if self._empty:
+                painter.drawText(
+                    area.adjusted(0, 0, 0, -area.height() / 2), Qt.AlignmentFlag.AlignCenter, "Play to measure"
+                )
+            elif self._period and self._period <= self._top:
                 level(self._period, QPen(QColor(theme.TEXT), 1, Qt.PenStyle.DashLine))
 
 
@@ -105,7 +113,7 @@ class Profiler(QWidget):
         for figure, text in zip(self.figures.values(), texts, strict=True):
             figure.setText(text)
         stages = [name for name in summary if name not in ("total", "latency")]
-        self.chart.plot(monitor.samples(), stages, monitor.capture_rate)
+        self.chart.plot(monitor.samples(Chart.COLUMNS), stages, monitor.capture_rate)
         names = [*stages, "total", "latency"] if summary else []
         rows = [[name, *(f"{value:.1f}" for value in summary[name])] for name in names]
         self.table.fill(rows, [theme.stage_colour(position) for position in range(len(stages))])

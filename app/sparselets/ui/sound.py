@@ -26,31 +26,30 @@ class Sound(QObject):
         self._player, self._complain = player, complain
         self._unavailable = False
         self._location: str | None = None
-        self._run: object = None
+        self._clock: object = None
         self._moved = 0.0
 
     def follow(self) -> None:
-        """Call it after each change of state, and a few times a second."""
-        player, source, result = self._player, self._player.source, self._player.result
+        """Call it after each frame and each change of state."""
+        player, source = self._player, self._player.source
         location = str(source.location) if source and source.has_sound and not player.preferences.mute else None
         if location != self._location:
             self._load(location)
         media = self.media
         if not media or not source or not location:
             return
-        sounding = media.playbackState() == media.PlaybackState.PlayingState
-        if not result or not player.playing or source.held or player.speed != 1 or not result.captured.flowing:
-            if sounding:
+        clock, now = source.clock, perf_counter()
+        if not clock or not player.playing or player.speed != 1:
+            if media.isPlaying():
                 media.pause()
             return
-        now = perf_counter()
-        position = player.position + now - result.began
+        position = clock[0] + now - clock[1]
         if not media.isSeekable() or position * 1000 >= media.duration():
             return
         drifted = now - self._moved > SETTLE and abs(media.position() / 1000 - position) > DRIFT
-        if not sounding or drifted or result.captured.run is not self._run:
-            self._run, self._moved = result.captured.run, now
-            media.setPosition(round(position * 1000))
+        if not media.isPlaying() or drifted or clock is not self._clock:
+            self._clock, self._moved = clock, now
+            media.setPosition(max(round(position * 1000), 0))
             media.play()
 
     def close(self) -> None:

@@ -80,9 +80,11 @@ def apply_theme(application: QApplication) -> None:
     application.setWindowIcon(QIcon(str(files("sparselets.assets") / "icon.svg")))
 
 
-def icon(name: str, checked: str = ACCENT) -> QIcon:
-    """One of the Material Design icons, with its colour on a checked button."""
-    return qtawesome.icon(f"mdi6.{name}", color=TEXT, color_on=checked, color_disabled="#4a5264")
+def icon(name: str, name_on: str = "", colour_on: str = ACCENT) -> QIcon:
+    """One of the Material Design icons, with its shape and colour on a checked button."""
+    return qtawesome.icon(
+        f"mdi6.{name}", on=f"mdi6.{name_on or name}", color=TEXT, color_on=colour_on, color_disabled="#4a5264"
+    )
 
 
 def swatch(colour: QColor) -> QIcon:

@@ -83,9 +83,9 @@ class Table(QTableWidget):
         down.hide()
         down.setMinimumSectionSize(1)
         down.setDefaultSectionSize(self.fontMetrics().height() + 4)
-        across.setDefaultSectionSize(self.fontMetrics().horizontalAdvance("0" * 9))
         across.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        for column in range(len(headings)):
+        for column, text in enumerate(headings):
+            self.setColumnWidth(column, max(map(self.fontMetrics().horizontalAdvance, (text, "0000.0"))) + 20)
             if heading := self.horizontalHeaderItem(column):
                 heading.setTextAlignment(_alignment(column))
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
+from typing import TypeVar
 
 from PyQt6.QtCore import QEvent, Qt, QTimer
 from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
@@ -30,6 +31,9 @@ from sparselets.video.play.player import CLOSING, Player
 from sparselets.video.play.threads import explain
 
 TICK = 250  # milliseconds between updates of the figures
+POINTER_REST = 2.0  # seconds
+
+AnyStudy = TypeVar("AnyStudy", bound=Study)
 
 
 class Window(QMainWindow):
@@ -47,10 +51,12 @@ class Window(QMainWindow):
         self._studies: list[Study] = []
         self._saver = ThreadPoolExecutor(1, "saver")
         self._ticks = 0
-        self._settled = False
+        self._settled = self._pointer_low = False
+        self._pointer_moved = 0.0
         self._lay_out()
 
         self.canvas.double_clicked.connect(self.commands["full_screen"].trigger)
+        self.canvas.pointer_moved.connect(self._follow_pointer)
         player.on_frame = partial(self.relay.post, self._show_frame)
         player.on_change = partial(self.relay.post, self.refresh)
         player.on_notice = lambda *notice: self.relay.post(partial(self.canvas.notify, *notice))
@@ -94,10 +100,11 @@ class Window(QMainWindow):
         self.commands["record"].setChecked(bool(self.recorder and self.recorder.active))
         self.commands["full_screen"].setChecked(bare)
         for name, dock in self.docks.items():
-            dock.setVisible(getattr(preferences, name) and not bare)
-        for bar in (self.bars.menu_bar, self.bars.tools, self.bars.transport):
-            bar.setVisible(not bare)
-        self.timeline.setVisible(player.seekable and not bare)
+            dock.setVisible(getattr(preferences, name) and (dock.isFloating() or not bare))
+        self.bars.menu_bar.setVisible(not bare)
+        self.bars.tools.setVisible(not bare)
+        self.bars.transport.setVisible(not bare or self._pointer_low)
+        self.timeline.setVisible(player.seekable and (not bare or self._pointer_low))
         self.setWindowTitle(self._title())
         for part in (self.bars, self.controls, self.timeline, self.canvas):
             part.refresh()
@@ -107,6 +114,14 @@ class Window(QMainWindow):
         if player.engine.detector and not self._settled:
             self._settled = True
             gc.freeze()  # a full collection would walk all of Numba's objects, and stop the picture meanwhile
+
+    def _follow_pointer(self, low: bool) -> None:
+        """In full screen, a resting pointer is hidden, and one near the bottom brings up the transport bar."""
+        self._pointer_moved = perf_counter()
+        self.canvas.show_pointer(True)
+        if self.isFullScreen() and low != self._pointer_low:
+            self._pointer_low = low
+            self.refresh()
 
     def _title(self) -> str:
         source, result = self.player.source, self.canvas.result
@@ -130,9 +145,11 @@ class Window(QMainWindow):
             self.refresh()
         else:
             self.timeline.follow()
+            self.sound.follow()
 
     def _tick(self) -> None:
         self._ticks += 1
+        self.canvas.show_pointer(not self.isFullScreen() or perf_counter() - self._pointer_moved < POINTER_REST)
         self.canvas.refresh()
         self.timeline.refresh()
         self.bars.show_position()
@@ -179,6 +196,7 @@ class Window(QMainWindow):
             self.canvas.choose_region(not self.canvas.choosing_region)
 
     def toggle_full_screen(self) -> None:
+        self._pointer_low = False
         self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
         if self.isFullScreen():
             self.canvas.setFocus()
@@ -192,12 +210,15 @@ class Window(QMainWindow):
 
     @cached_property
     def comparison(self) -> Comparison:
-        self._studies.append(study := Comparison(self.player, self.relay, self))
-        return study
+        return self._adopt(Comparison(self.player, self.relay, self))
 
     @cached_property
     def inside(self) -> Inside:
-        self._studies.append(study := Inside(self.player, self.relay, self))
+        return self._adopt(Inside(self.player, self.relay, self))
+
+    def _adopt(self, study: AnyStudy) -> AnyStudy:
+        study.addActions([self.commands[name] for name in ("step", "step_back", "next_sighting", "previous_sighting")])
+        self._studies.append(study)
         return study
 
     def open_export(self) -> None:

@@ -9,7 +9,7 @@ from time import perf_counter
 from sparselets.video.profiling import WARM_UP, Span, Spread, summarise
 
 HISTORY = 3600  # frames, for the trace
-RECENT = 300  # frames, for the chart and the table
+RECENT = 300  # frames, for the table
 RATE_WINDOW = 2.0  # seconds
 CALM = 3.0  # seconds without a late frame after which there is time to spare
 LATE = 0.07  # seconds from capture to display

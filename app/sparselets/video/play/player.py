@@ -58,7 +58,7 @@ class Player:
         self.problem: str | None = None  # why frames come without boxes
         self.monitor = Monitor()
         self.engine = Engine(make, self._engine_changed)
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._first = settings
         self._undisturbed = 0
         self._retired: list[threading.Thread] = []
@@ -71,6 +71,7 @@ class Player:
     def start(self) -> None:
         self._thread.start()
         self.engine.request(self.settings)
+        self.find_cameras()
 
     def close(self) -> None:
         with self._lock:
@@ -196,6 +197,7 @@ class Player:
         """The newest result, if it has not been taken. One that is never taken counts as dropped."""
         with self._lock:
             unseen, self._unseen = self._unseen, False
+            self._lock.notify()
             return self.result if unseen else None
 
     def presented(self, result: Result, drawing: float) -> None:
@@ -215,12 +217,13 @@ class Player:
             if isinstance(each, Camera) or each == SAMPLE or is_url(each):
                 playlist.append(each)
                 continue
+            given = Path(each)  # a link to a file keeps its own name, whose ending tells what it is
+            path = str(given.resolve() if given.is_dir() else given.parent.resolve() / given.name)
             try:
-                inside = [str(Path(path).absolute()) for path in expand(each)]
+                inside = [str(file) for file in expand(path)]
             except InputError as error:
                 self.complain(str(error))
                 continue
-            path = str(Path(each).absolute())
             playlist += [path] * any(map(is_image, inside)) + [file for file in inside if not is_image(file)]
             recent = (path, *(other for other in self.preferences.recent if other != path))
             self.prefer(recent=recent[:RECENT])
@@ -340,9 +343,11 @@ class Player:
                 if captured is None or captured.source is not self.source:
                     continue
             if redraw or captured.run is not run:
-                tracker.reset()
+                tracker = Tracker()
             run, result = captured.run, self._find(tracker, captured)
             with self._lock:
+                if self.result and (before := self.result.captured).flowing:  # the window may still get to it
+                    self._lock.wait_for(lambda: not self._unseen, before.moment + before.patience - perf_counter())
                 if captured.source is not self.source:
                     continue
                 if self._unseen and self.result and self.result.captured.flowing:

@@ -50,8 +50,7 @@ class Kept:
 
     def __init__(self, overrides: Mapping[str, Any], given: Path | None = None, own: Path | None = None) -> None:
         self.path = own or user_config_path("sparselets", appauthor=False) / "settings.yaml"
-        settings, self.preferences = self._load(self.path) if self.path.exists() else (Settings(), Preferences())
-        self._stored = settings, self.preferences
+        settings, self.preferences = self._own()
         if given:
             settings, preferences = self._load(given)
             self.preferences = replace(preferences, recent=self.preferences.recent)
@@ -60,6 +59,9 @@ class Kept:
         if "min_confidence" in overrides:
             settings = replace(settings, min_score=None)
         self.settings = replace(settings, **overrides)
+
+    def _own(self) -> tuple[Settings, Preferences]:
+        return self._load(self.path) if self.path.exists() else (Settings(), Preferences())
 
     @staticmethod
     def _load(path: Path) -> tuple[Settings, Preferences]:
@@ -73,7 +75,8 @@ class Kept:
             changes["classes"] = settings.classes
         window = _differences(self.preferences, preferences)
         if changes or window:
-            save_settings(self.path, replace(self._stored[0], **changes), replace(self._stored[1], **window))
+            stored = self._own()  # it may have been edited since the start
+            save_settings(self.path, replace(stored[0], **changes), replace(stored[1], **window))
 
 
 def _differences(before: object, after: object) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from time import perf_counter, thread_time
 from urllib.parse import urlsplit
 
 from sparselets.errors import InputError
+from sparselets.video.decode import VideoReader
 from sparselets.video.files import display_name, is_url
 from sparselets.video.play.cameras import Camera, camera_frames
 from sparselets.video.play.threads import Captured, explain
@@ -50,12 +51,12 @@ class Producer:
         self.speed = 1.0
         self.loop = False
         self.max_side: int | None = None
+        self.clock: tuple[float, float] | None = None  # while a file plays: a time in it, and when that is due
         self._deliver, self._on_change = deliver, on_change
         self._changed = threading.Condition()
         self._stopped = False
         self._target: float | None = 0.0
         self._steps = 0
-        self._anchor: tuple[float, float] | None = None  # a time in the file, and the moment when it is due
         self._heard: float | None = None  # when a live frame last came
         self._decoded = 0.0  # when a file's frame was last read
         self.thread = threading.Thread(target=self._run, name="producer", daemon=True)
@@ -67,7 +68,7 @@ class Producer:
     def adjust(self, *, speed: float, loop: bool, held: bool, max_side: int | None) -> None:
         with self._changed:
             if (speed, held) != (self.speed, self.held):
-                self._anchor = None
+                self.clock = None
             self.speed, self.loop, self.held, self.max_side = speed, loop, held, max_side
             self._changed.notify()
 
@@ -75,7 +76,7 @@ class Producer:
         with self._changed:
             if playing and self.ended and self._target is None:
                 self._target = 0.0
-            self.playing, self._anchor = playing, None
+            self.playing, self.clock = playing, None
             self._changed.notify()
 
     def seek(self, time: float) -> None:
@@ -152,7 +153,7 @@ class Producer:
 
     def _play_file(self, source: Source) -> None:
         self.duration, self.frame_count = source.duration or 0.0, source.frame_count or 0
-        self.has_sound = getattr(source, "has_sound", False)
+        self.has_sound = isinstance(source, VideoReader) and source.has_sound
         self.playing = self.playing and self.frame_count != 1
         shown: Frame | None = None
         coming: Frame | None = None  # decoded ahead of its time
@@ -172,7 +173,7 @@ class Producer:
                 continue
             if target is not None:
                 source.seek(target)
-                coming, run, self.ended, self._anchor = self._read(source), object(), False, None
+                coming, run, self.ended, self.clock = self._read(source), object(), False, None
             if coming is None:
                 raise InputError(self.problem or f"{self.name} has no frames")
             shown = coming
@@ -198,11 +199,11 @@ class Producer:
                     self._changed.wait()
                     continue
                 now = perf_counter()
-                self._anchor = self._anchor or (shown.time, now)
+                self.clock = self.clock or (shown.time, now)
                 time = coming.time if coming else shown.time + (shown.duration or 1.0)
-                due = self._anchor[1] + (time - self._anchor[0]) / self.speed
+                due = self.clock[1] + (time - self.clock[0]) / self.speed
                 if due < now - LATE:
-                    due, self._anchor = now, (time, now)
+                    due, self.clock = now, (time, now)
                 if due <= now:
                     return None, 0, due
                 self._changed.wait(due - now)

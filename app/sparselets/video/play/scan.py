@@ -6,7 +6,6 @@ from time import perf_counter
 
 from sparselets.errors import SparseletsError
 from sparselets.video.play.engine import Engine, Region, focused
-from sparselets.video.play.threads import explain
 from sparselets.video.reader import open_source
 from sparselets.video.source import INSTANT
 
@@ -65,12 +64,11 @@ class Scan:
         try:
             if self._wait_for_turn(0.0):
                 self._look()
-        except SparseletsError:
+        except (SparseletsError, OSError):
             pass  # playback meets the same damage or setting, and reports it
-        except Exception as error:
-            explain(error)
-        self.done = True
-        self._on_change()
+        finally:
+            self.done = True
+            self._on_change()
 
     def _look(self) -> None:
         with open_source(self._location, self._max_side) as source:
@@ -81,9 +79,7 @@ class Scan:
                 source.seek(self.reached)
                 try:
                     frame = source.read()
-                except SparseletsError:
-                    if hasattr(source, "has_sound"):
-                        raise
+                except (SparseletsError, OSError):
                     frame = None  # one damaged photo among good ones
                 with self._engine.use() as detector:
                     if detector and frame:

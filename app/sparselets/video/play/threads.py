@@ -25,7 +25,7 @@ class Captured:
     decoded: float
     run: object  # frames of one run follow each other without a seek, so tracks carry over
     flowing: bool = True  # False for a frame that was sought or stepped to
-    patience: float = 0.0  # seconds that it may wait, while a newer frame waits too
+    patience: float = 0.0  # seconds that it may wait for the detector or the window, while a newer frame waits too
 
 
 class Mailbox:
