@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--store", default="proposals")
     parser.add_argument("--classes", nargs="+", default=["car", "person", "bicycle"])
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     model = ["--model", arguments.model] if arguments.model else []
     photos = {photo.path.name: photo for photo in read_dataset(arguments.folder, TEST_SPLITS).photos}
@@ -40,8 +41,9 @@ def main() -> None:
         print(f"index: {seconds:.1f} s, {size / len(photos) / 1e6:.2f} MB an image")
         for name in arguments.classes:
             options = ["--classes", name, "--results", results, "--overwrite", *model]
-            detect = timed("detect", images, "--device", "cpu", *options)
-            find, right = timed("find", index, "--top", 10, *options), 0
+            commands = ("detect", images, "--device", "cpu"), ("find", index, "--top", 10)
+            rounds = [[timed(*command, *options) for command in commands] for _ in range(arguments.rounds)]
+            (detect, find), right = np.median(rounds, axis=0), 0
             for hit in map(json.loads, results.read_text(encoding="utf-8").splitlines()):
                 photo = photos[Path(hit["source"]).name]
                 truth = photo.boxes[np.array(photo.names) == name]

@@ -21,8 +21,8 @@ from sparselets.model.types import Model
 from sparselets.pipeline.detections import Detections
 from sparselets.video.reader import open_source
 
-ENTRIES = 256  # in a task of ranking
-PICTURES = 32  # at most, in a task of rescoring
+WORK = 400_000_000  # bytes of entries times classes, in a task of ranking: a few tenths of a second
+PICTURES = 64  # at most, in a task of rescoring
 
 
 class Lead(NamedTuple):
@@ -60,14 +60,15 @@ def find(
     chosen, shortlist = model.select(classes), max(shortlist or default_shortlist(top), top)
     ranking = partial(rank_entries, index, adapt(chosen, load_model(index.reference_path), index), shortlist)
     leads: list[list[Lead]] = [[] for _ in chosen.classes]
-    for count, more, errors in workers.map(ranking, batches(index.entry_paths(), ENTRIES)):
+    tasks = batches(index.entry_paths(), WORK // len(leads), lambda path: max(path.stat().st_size, 100_000))
+    for count, more, errors in workers.map(ranking, tasks):
         leads = [heapq.nlargest(shortlist, old + new) for old, new in zip(leads, more, strict=True)]
         for error in errors:
             on_error(error)
         progress(count)
 
     pictures = sorted({(lead.name, lead.picture) for own in leads for lead in own})
-    size = max(1, min(PICTURES, -(-len(pictures) // workers.count)))
+    size = min(PICTURES, len(pictures) // workers.count + 1)
     hits: list[Hit] = []
     for found, errors in workers.map(partial(rescore, index, chosen), batches(pictures, size)):
         hits += found

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import ExitStack
-from itertools import islice
 from typing import Self, TypeVar
 
 from sparselets.cpu.pool import usable_cores
@@ -58,6 +57,13 @@ class Workers:
         self._cleanup.close()
 
 
-def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
+def batches(items: Iterable[Item], size: int, weigh: Callable[[Item], int] = lambda _: 1) -> Iterator[list[Item]]:
+    """Runs of items, each ending with the one that brings its weight to `size`."""
+    batch, weight = [], 0
+    for item in items:
+        batch.append(item)
+        if (weight := weight + weigh(item)) >= size:
+            yield batch
+            batch, weight = [], 0
+    if batch:
+        yield batch

@@ -1,7 +1,10 @@
 """The `sparselets` command. Commands import their libraries when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
+import threading
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Annotated
@@ -18,6 +21,8 @@ from sparselets.cli.index import index
 from sparselets.cli.options import DetectorOptions, detector_options, messages
 from sparselets.cli.train import train
 from sparselets.errors import SparseletsError
+
+START_UP = 1.5  # seconds
 
 app = typer.Typer(
     help="Real-time object detection with deformable part models.\n\n"
@@ -64,7 +69,23 @@ app.command("find")(find)
 app.command("doctor")(doctor)
 
 
+def _spare_the_collector() -> None:
+    """Numba loads many objects that live for ever. Searching them for garbage slows both start and exit."""
+
+    def resume() -> None:
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    timer = threading.Timer(START_UP, resume)
+    timer.daemon = True
+    timer.start()
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:
+        _spare_the_collector()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
