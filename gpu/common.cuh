@@ -1,4 +1,4 @@
-// What the stages share. Each struct is a record of the same name in sparselets.pipeline or sparselets.cuda.
+// What the stages share. The tables' structs are the records of the same names in pipeline/ and cuda/.
 //
 // Every stage gives the CPU engine's very integers. That rests on floating-point steps being taken in the
 // same order, and on -fmad=false.
@@ -29,7 +29,9 @@ struct Map {
     __device__ int at(int y, int x) const { return origin + y * stride + x; }
 
     // A map's border lies wholly outside the image and so stands for all that is beyond it: none needs padding.
-    __device__ int nearest(int y, int x) const { return at(min(max(y, top), bottom - 1), min(max(x, left), right - 1)); }
+    __device__ int nearest(int y, int x) const {
+        return at(min(max(y, top), bottom - 1), min(max(x, left), right - 1));
+    }
 };
 
 // The positions at which a component's root may lie, given the level of its parts.
@@ -41,7 +43,9 @@ struct Windows {
           right((part_level.columns + component.slack_x) >> 1) {}
 
     // The fewest coarse hypotheses whose neighbourhoods hold all these windows.
-    __device__ void coarsen() { top = (top + 1) >> 1, left = (left + 1) >> 1, bottom = (bottom - 1) >> 1, right = (right - 1) >> 1; }
+    __device__ void coarsen() {
+        top = (top + 1) >> 1, left = (left + 1) >> 1, bottom = (bottom - 1) >> 1, right = (right - 1) >> 1;
+    }
 
     __device__ bool hold(int y, int x) const { return y >= top && y <= bottom && x >= left && x <= right; }
 };

@@ -49,7 +49,8 @@ convolve(const Tile *__restrict__ tiles, const Map *__restrict__ cell_maps, cons
     for (int slice = 0; slice < slices; slice++) {
         __syncthreads();
         for (int i = threadIdx.x; i < patch_size; i += CONVOLUTION_THREADS)
-            patch[i] = patch[patch_size + 1 + i] = cells[slices * cell_map.nearest(tile.y + i / pitch, tile.x + i % pitch) + slice];
+            patch[i] = patch[patch_size + 1 + i] =
+                cells[slices * cell_map.nearest(tile.y + i / pitch, tile.x + i % pitch) + slice];
         __syncthreads();
         for (int r = 0; r < group.rows; r++) {
             for (int c = 0; c < group.columns; c++) {
@@ -78,15 +79,18 @@ convolve(const Tile *__restrict__ tiles, const Map *__restrict__ cell_maps, cons
 #pragma unroll
     for (int f = 0; f < FRAGMENTS; f++) {
         const Member member = members[blockIdx.y * GROUP + 16 * f + lane / 2];
-        auto pair = [&](int low, int high) { return (response(low, member.scale) & 0xffff) | response(high, member.scale) * 0x10000; };
+        auto pair = [&](int low, int high) {
+            return (response(low, member.scale) & 0xffff) | response(high, member.scale) * 0x10000;
+        };
 #pragma unroll
         for (int row = 0; row < WARP_ROWS; row++) {
+            __syncwarp();
             store_matrix_sync(staging[warp], sums[row][f], STAGING_PITCH, mem_row_major);
             __syncwarp();
             const int4 a = own[0], b = own[1];
-            __syncwarp();
             if (member.plane < 0) continue;
-            short *out = responses + size_t(member.plane) * plane_size + map.at(tile.y + warp * WARP_ROWS + row, tile.x + lane % 2 * 8);
+            short *out = responses + size_t(member.plane) * plane_size +
+                         map.at(tile.y + warp * WARP_ROWS + row, tile.x + lane % 2 * 8);
             *reinterpret_cast<int4 *>(out) = {pair(a.x, a.y), pair(a.z, a.w), pair(b.x, b.y), pair(b.z, b.w)};
         }
     }

@@ -1,5 +1,6 @@
 // The bounded distance transform, only where a root can use it, added to the root's response:
-// score[y, x] += Σ over parts of max over |dx|, |dy| ≤ REACH of response[2y + ay + dy, 2x + ax + dx] − cost[dx] − cost[dy].
+// score[y, x] += Σ over parts of max over |dx|, |dy| ≤ REACH of
+//                response[2y + ay + dy, 2x + ax + dx] − cost[dx] − cost[dy].
 //
 //   responses  int16 (components · parts, part_plane_size), by `part_maps`
 //   scores     int16 (components, plane_size), by `maps`
@@ -40,7 +41,8 @@ distance_transform(const Tile *__restrict__ tiles, const Level *__restrict__ lev
 #pragma unroll
             for (int row = 0; row < SPAN - 1; row++) {
                 values[row] = *at;
-                if (unsigned(top + row - part_map.top) < unsigned(part_map.bottom - 1 - part_map.top)) at += part_map.stride;
+                if (unsigned(top + row - part_map.top) < unsigned(part_map.bottom - 1 - part_map.top))
+                    at += part_map.stride;
             }
 #pragma unroll
             for (int move = 0; move < MOVES; move++) costs_y[move] = costs[32 * part + 16 + move];
@@ -58,7 +60,8 @@ distance_transform(const Tile *__restrict__ tiles, const Level *__restrict__ lev
         for (int each = 0; has_window && each < min(PARTS_AT_ONCE, parts - first); each++) {
             int best = best_rows[each][y][2 * x] - costs_x[each][0];
 #pragma unroll
-            for (int move = 1; move < MOVES; move++) best = max(best, best_rows[each][y][2 * x + move] - costs_x[each][move]);
+            for (int move = 1; move < MOVES; move++)
+                best = max(best, best_rows[each][y][2 * x + move] - costs_x[each][move]);
             sum += best;
         }
         __syncthreads();

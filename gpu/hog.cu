@@ -49,7 +49,8 @@ hog(const Tile *__restrict__ tiles, const Image *__restrict__ images, const Leve
     const Image image = images[level.image];
     const int cell = level.cell, cell_bits = __popc(cell - 1);
 
-    for (int i = threadIdx.x; i < HOG_SIDE * HOG_SIDE * (BINS + 1); i += HOG_THREADS) votes[i / (BINS + 1)][i % (BINS + 1)] = 0;
+    for (int i = threadIdx.x; i < HOG_SIDE * HOG_SIDE * (BINS + 1); i += HOG_THREADS)
+        votes[i / (BINS + 1)][i % (BINS + 1)] = 0;
     __syncthreads();
 
     const int top = max((tile.y - 1) * cell - cell / 2, 1), left = max((tile.x - 1) * cell - cell / 2, 1);
@@ -90,7 +91,8 @@ hog(const Tile *__restrict__ tiles, const Image *__restrict__ images, const Leve
         put(CHANNELS - 1, 127);
     } else {
         auto factor = [&](int at) {
-            return 1 / sqrtf((energy[at] + energy[at + HOG_SIDE]) + (energy[at + 1] + energy[at + HOG_SIDE + 1]) + 1e-4f);
+            const float *block = energy + at;
+            return 1 / sqrtf((block[0] + block[HOG_SIDE]) + (block[1] + block[HOG_SIDE + 1]) + 1e-4f);
         };
         auto orientation = [](float4 v) { return ((v.x + v.y) + (v.z + v.w)) * (0.5f * float(127 / 0.4)); };
         const float4 factors = {factor(own), factor(own - HOG_SIDE), factor(own - 1), factor(own - HOG_SIDE - 1)};

@@ -23,7 +23,8 @@ __device__ int project_word(const int *__restrict__ projector, int channels, int
     }
     const float *scales = reinterpret_cast<const float *>(projector + WORDS * channels) + channel;
 #pragma unroll
-    for (int i = 0; i < 4; i++) packed |= min(max(__float2int_rn(float(sums[i]) * scales[i] + scales[channels + i]), 0), 127) << 8 * i;
+    for (int i = 0; i < 4; i++)
+        packed |= min(max(__float2int_rn(float(sums[i]) * scales[i] + scales[channels + i]), 0), 127) << 8 * i;
     return packed;
 }
 
@@ -33,12 +34,15 @@ __device__ inline unsigned mean(unsigned a, unsigned b) { return (a + b + 0x0101
 extern "C" __global__ void __launch_bounds__(PROJECTION_THREADS, 2)
 project(const Tile *__restrict__ tiles, const Map *__restrict__ maps, const int *__restrict__ features, int octave,
         const int *__restrict__ to_fine, const Map *__restrict__ fine_maps, int *__restrict__ fine,
-        const int *__restrict__ to_coarse, int coarse_channels, const Map *__restrict__ coarse_maps, int *__restrict__ coarse) {
+        const int *__restrict__ to_coarse, int coarse_channels, const Map *__restrict__ coarse_maps,
+        int *__restrict__ coarse) {
     __shared__ int cells[TILE][TILE][CELL_WORDS + 1];
     const Tile tile = tiles[blockIdx.x];
     const int row = threadIdx.x / TILE, column = threadIdx.x % TILE, y = tile.y + row, x = tile.x + column;
     const int *root = features + CELL_WORDS * maps[tile.level].nearest(y, x);
-    auto under = [&](int i, int word) { return features[CELL_WORDS * maps[tile.level - octave].nearest(2 * y + i / 2, 2 * x + i % 2) + word]; };
+    auto under = [&](int i, int word) {
+        return features[CELL_WORDS * maps[tile.level - octave].nearest(2 * y + i / 2, 2 * x + i % 2) + word];
+    };
 
     int joined[2 * CELL_WORDS];
 #pragma unroll
@@ -49,13 +53,16 @@ project(const Tile *__restrict__ tiles, const Map *__restrict__ maps, const int 
     int *out = fine + CELL_WORDS * fine_maps[tile.level].at(y, x);
 #pragma unroll 1
     for (int word = 0; word < CELL_WORDS; word++)
-        out[word] = cells[row][column][word] = project_word<2 * CELL_WORDS>(to_fine, CHANNELS, 4 * word, [&](int i) { return joined[i]; });
+        out[word] = cells[row][column][word] =
+            project_word<2 * CELL_WORDS>(to_fine, CHANNELS, 4 * word, [&](int i) { return joined[i]; });
     __syncthreads();
 
     const int words = coarse_channels / 4;
     for (int item = threadIdx.x; item < TILE * TILE / 4 * words; item += PROJECTION_THREADS) {
         const int down = item / words / (TILE / 2), across = item / words % (TILE / 2), word = item % words;
-        auto input = [&](int i) { return cells[2 * down + i / (2 * CELL_WORDS)][2 * across + i / CELL_WORDS % 2][i % CELL_WORDS]; };
+        auto input = [&](int i) {
+            return cells[2 * down + i / (2 * CELL_WORDS)][2 * across + i / CELL_WORDS % 2][i % CELL_WORDS];
+        };
         coarse[words * coarse_maps[tile.level].at(tile.y / 2 + down, tile.x / 2 + across) + word] =
             project_word<4 * CELL_WORDS>(to_coarse, coarse_channels, 4 * word, input);
     }

@@ -15,7 +15,10 @@ constexpr int PYRAMID_THREADS = 256;
 template <class Read>
 __device__ int blend(const short *entry, int count, Read read) {
     int first = read(entry[0]), result = first;
-    for (int tap = 1; tap < count; tap++) result += multiply_fraction(read(entry[0] + tap) - first, entry[tap]);
+    auto add = [&](int tap) { result += multiply_fraction(read(entry[0] + tap) - first, entry[tap]); };
+    add(1), add(2);  // every axis has these, so their loads need not wait for a loop
+#pragma unroll 1
+    for (int tap = 3; tap < count; tap++) add(tap);
     return result;
 }
 
@@ -26,14 +29,18 @@ __device__ void resize_tile(const Image &image, const Tile &tile, const short *t
     const short *across = taps + image.x_start + x * image.x_taps;
     for (int y = tile.y + threadIdx.x / PYRAMID_TILE; y < bottom; y += PYRAMID_THREADS / PYRAMID_TILE) {
         const short *down = taps + image.y_start + y * image.y_taps;
-        for (int channel = 0; channel < 3; channel++)
-            pixels[image.start + (3 * y + channel) * image.stride + x] = blend(across, image.x_taps, [&](int column) {
+        auto blended = [&](int channel) {
+            return blend(across, image.x_taps, [&](int column) {
                 return blend(down, image.y_taps, [&](int row) { return read(row, column, channel); });
             });
+        };
+        const int blue = blended(0), green = blended(1), red = blended(2);
+        short *out = pixels + image.start + 3 * y * image.stride + x;
+        out[0] = blue, out[image.stride] = green, out[2 * image.stride] = red;
     }
 }
 
-extern "C" __global__ void __launch_bounds__(PYRAMID_THREADS)
+extern "C" __global__ void __launch_bounds__(PYRAMID_THREADS, 4)
 pyramid(const Tile *__restrict__ tiles, const Image *__restrict__ images, const short *__restrict__ taps,
         short *pixels, int *progress, int frame_width, const unsigned char *__restrict__ frame) {
     __shared__ int claimed;

@@ -1,5 +1,6 @@
 // Part responses as sparse sums of the sparselets' responses:
-// part[y, x] = Σ over pieces (i, j) and their active atoms of (basis[atom, y + i·side, x + j·side] · fraction + 2¹⁴) >> 15.
+// part[y, x] = Σ over pieces (i, j) and their active atoms of
+//              (basis[atom, y + i·side, x + j·side] · fraction + 2¹⁴) >> 15.
 //
 //   basis, responses  int16 (atoms or parts, plane_size), both by `maps`
 //   terms             (parts, pieces, active): fraction · 2¹⁶ + atom
@@ -43,9 +44,9 @@ __device__ void reconstruct_column(const int4 *columns, int pitch, const int *__
 }
 
 extern "C" __global__ void __launch_bounds__(RECONSTRUCTION_THREADS, 4)
-reconstruct(const Tile *__restrict__ tiles, const Map *__restrict__ maps, int plane_size, const short *__restrict__ basis,
-            int atoms, int side, const int *__restrict__ terms, int active, int parts, int width,
-            short *__restrict__ responses) {
+reconstruct(const Tile *__restrict__ tiles, const Map *__restrict__ maps, int plane_size,
+            const short *__restrict__ basis, int atoms, int side, const int *__restrict__ terms, int active,
+            int parts, int width, short *__restrict__ responses) {
     int4 *columns = reinterpret_cast<int4 *>(dynamic_shared);  // (atoms, pitch)
     const Tile tile = tiles[blockIdx.x];
     const Map map = maps[tile.level];
@@ -63,7 +64,8 @@ reconstruct(const Tile *__restrict__ tiles, const Map *__restrict__ maps, int pl
     for (int part = first + threadIdx.x / width; part < end; part += RECONSTRUCTION_THREADS / width) {
         auto with = [&](auto make) {
             short *out = responses + size_t(part) * plane_size + map.at(tile.y, tile.x + x);
-            make(columns + x, pitch, terms + part * across * across * active, active, map.bottom - tile.y, out, map.stride);
+            make(columns + x, pitch, terms + part * across * across * active, active, map.bottom - tile.y, out,
+                 map.stride);
         };
         if (side == 3) with(reconstruct_column<3>);
         else if (side == 6) with(reconstruct_column<6>);

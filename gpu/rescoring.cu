@@ -18,14 +18,16 @@ struct Reachable {
 };
 
 // score·256 + move, for a part whose moves start at (top, left).
-__device__ inline int place_part(Reachable &shared, const int4 *__restrict__ features, const Map &map, int top, int left,
-                                 const Filter &filter, const int4 *__restrict__ weights, const short *__restrict__ costs) {
+__device__ inline int place_part(Reachable &shared, const int4 *__restrict__ features, const Map &map, int top,
+                                 int left, const Filter &filter, const int4 *__restrict__ weights,
+                                 const short *__restrict__ costs) {
     const int lane = threadIdx.x % 32;
     for (int i = lane; i < 2 * PATCH * PATCH; i += 32) {
         int row = i / 2 / PATCH, column = i / 2 % PATCH;
         shared.cells[i % 2][row][column] = features[2 * map.nearest(top + row, left + column) + i % 2];
     }
-    for (int i = lane; i < 2 * PART * PART; i += 32) shared.weights[i / (2 * PART)][i % (2 * PART)] = weights[filter.start / 4 + i];
+    for (int i = lane; i < 2 * PART * PART; i += 32)
+        shared.weights[i / (2 * PART)][i % (2 * PART)] = weights[filter.start / 4 + i];
     __syncwarp();
 
     int best = -(1 << 30);
@@ -35,15 +37,18 @@ __device__ inline int place_part(Reachable &shared, const int4 *__restrict__ fea
         for (int along = 0; along < 2 * PART; along++) {
             int4 column[PART + SLIDE - 1];
 #pragma unroll
-            for (int row = 0; row < PART + SLIDE - 1; row++) column[row] = shared.cells[along % 2][dy + row][dx + along / 2];
+            for (int row = 0; row < PART + SLIDE - 1; row++)
+                column[row] = shared.cells[along % 2][dy + row][dx + along / 2];
 #pragma unroll
             for (int row = 0; row < PART; row++)
 #pragma unroll
                 for (int i = 0; i < SLIDE; i++) sums[i] = dot(column[row + i], shared.weights[row][along], sums[i]);
         }
 #pragma unroll
-        for (int i = 0; i < SLIDE; i++)
-            best = max(best, (response(sums[i], filter.scale) - costs[dx] - costs[16 + dy + i]) * 256 + 16 * dx + dy + i);
+        for (int i = 0; i < SLIDE; i++) {
+            const int score = response(sums[i], filter.scale) - costs[dx] - costs[16 + dy + i];
+            best = max(best, score * 256 + 16 * dx + dy + i);
+        }
     }
     for (int distance = 16; distance; distance /= 2) best = max(best, __shfl_xor_sync(~0u, best, distance));
     __syncwarp();
@@ -64,8 +69,8 @@ rescore(const Key *__restrict__ keys, const int *__restrict__ count, const Map *
     for (int index = blockIdx.x; index < *count; index += gridDim.x) {
         const Window window = window_of(keys[index]);
         unsigned char *out = results + 8 + size_t(index) * record;
-        int share = 0;
-        if (warp == 0) share = response_at(features, maps[window.level], window.y, window.x, roots[window.component], root_weights);
+        const Filter &root = roots[window.component];
+        int share = warp ? 0 : response_at(features, maps[window.level], window.y, window.x, root, root_weights);
         for (int slot = warp; slot < part_count; slot += RESCORING_WARPS) {
             const int part = window.component * part_count + slot;
             const int top = 2 * window.y + anchors[part].y - REACH, left = 2 * window.x + anchors[part].x - REACH;

@@ -179,3 +179,9 @@ def test_a_process_that_fails_without_closing_ends_normally(cuda, kernel_cache):
         "raise SystemExit(7)"
     )
     assert (done.returncode, done.stderr) == (7, "")
+
+
+def test_a_fault_that_surfaces_while_the_frame_size_changes(driver):
+    with detector("cuda") as faulty, pytest.raises(DeviceError, match="The GPU failed"):
+        driver.failing_launch = driver.launches + 1
+        list(faulty.stream([IMAGE, photo(50, 50)]))

@@ -38,7 +38,7 @@ class CudaEngine:
     def _check(self, bank: Bank, method: str) -> None:
         """Search a small frame on both engines, with more windows over the threshold than the budget holds."""
         image = np.random.default_rng(0).integers(0, 256, (29, 21, 3), np.uint8).repeat(3, 0).repeat(5, 1)
-        plan = make_plan(*image.shape[:2], 2, bank.pad, extra_octave=bank.model.extra_octave)
+        plan = make_plan(image.shape[0], image.shape[1], 2, bank.pad, extra_octave=bank.model.extra_octave)
         assert plan is not None
         thresholds = np.full(len(bank.stars.components), -(1 << 18), np.int32)
         with closing(CpuEngine(bank, method, threads=1)) as reference:

@@ -70,7 +70,7 @@ class Frames:
 
     def _fit(self, search: Search) -> None:
         while self._running:  # they read the tables that are about to change
-            self._finished.append(self._finish())
+            self._set_aside()
         self._search = None
         steps = self._stages.steps(search)
         for slot in self._slots:
@@ -81,7 +81,7 @@ class Frames:
         if not _same(search, self._search):
             self._fit(search)
         if len(self._running) == DEPTH:
-            self._finished.append(self._finish())
+            self._set_aside()
         driver, slot = self.gpu.driver, self._slots[0]
         try:
             slot.frame[:] = image.reshape(-1)
@@ -106,10 +106,15 @@ class Frames:
         self._slots.rotate()
 
     def collect(self) -> Placements:
-        return self._finished.popleft() if self._finished else self._finish()
+        return self._finished.popleft() if self._finished else self._finish(self._running.popleft())
 
-    def _finish(self) -> Placements:
-        slot, record = self._running.popleft(), self._stages.record
+    def _set_aside(self) -> None:
+        """Finish the oldest frame early. If that fails, so will its `collect`."""
+        self._finished.append(self._finish(self._running[0]))
+        self._running.popleft()
+
+    def _finish(self, slot: _Slot) -> Placements:
+        record = self._stages.record
         slot.downloaded.synchronize()
         count = int(slot.results[:8].view(np.int64)[0])
         if not 0 <= count <= slot.budget:

@@ -155,7 +155,8 @@ CUresult release(void *address, bool pinned) {
 
 CUresult check_copy(CUdeviceptr device, const void *pinned, size_t bytes) {
     if (!inside((void *)device, bytes, false)) return refuse(CUDA_ERROR_INVALID_VALUE, "a copy outside an allocation");
-    if (pinned && !inside(pinned, bytes, true)) return refuse(CUDA_ERROR_INVALID_VALUE, "an asynchronous copy of pageable memory");
+    if (pinned && !inside(pinned, bytes, true))
+        return refuse(CUDA_ERROR_INVALID_VALUE, "an asynchronous copy of pageable memory");
     return CUDA_SUCCESS;
 }
 }  // namespace
@@ -165,9 +166,13 @@ CUresult cuGetErrorString(CUresult code, const char **text) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuInit(unsigned) { return controls.visible ? CUDA_SUCCESS : refuse(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected"); }
+CUresult cuInit(unsigned) {
+    return controls.visible ? CUDA_SUCCESS : refuse(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected");
+}
 CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
-CUresult cuDeviceGet(CUdevice *device, int ordinal) { return *device = 0, ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    return *device = 0, ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
 CUresult cuDeviceGetName(char *name, int size, CUdevice) { return snprintf(name, size, "Test driver"), CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) { return *bytes = controls.memory_limit, CUDA_SUCCESS; }
 
@@ -218,7 +223,8 @@ CUresult cuCtxSynchronize() {
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     IN_SOUND_CONTEXT;
     if (!bytes) return refuse(CUDA_ERROR_INVALID_VALUE, "an empty allocation");
-    if (controls.memory + int64_t(bytes) > controls.memory_limit) return refuse(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
+    if (controls.memory + int64_t(bytes) > controls.memory_limit)
+        return refuse(CUDA_ERROR_OUT_OF_MEMORY, "out of memory");
     return *address = (CUdeviceptr)allocate(bytes, false), CUDA_SUCCESS;
 }
 
@@ -333,7 +339,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {
     IN_SOUND_CONTEXT;
     for (unsigned i = 0; i < count; i++)
-        if (options[i] == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES || options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES) values[i] = 0;
+        if (options[i] == CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES || options[i] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
+            values[i] = 0;
     auto *header = (const Elf64_Ehdr *)image;
     if (memcmp(image, ELFMAG, SELFMAG) || header->e_machine != EM_CUDA)
         return refuse(CUDA_ERROR_INVALID_IMAGE, "device kernel image is invalid");
@@ -344,7 +351,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     *module = new CUmod_st;
     for (auto &[name, kernel] : kernels()) {
         size_t fixed = sizes[".nv.shared." + name];
-        if (sizes.count(".text." + name)) (*module)->functions[name] = {name, fixed, DEFAULT_SHARED - std::min(fixed, DEFAULT_SHARED)};
+        if (sizes.count(".text." + name))
+            (*module)->functions[name] = {name, fixed, DEFAULT_SHARED - std::min(fixed, DEFAULT_SHARED)};
     }
     return controls.objects++, CUDA_SUCCESS;
 }
@@ -365,7 +373,8 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
     IN_SOUND_CONTEXT;
     if (attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) return *value = function->static_shared, CUDA_SUCCESS;
-    if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return *value = kernels()[function->name].max_threads, CUDA_SUCCESS;
+    if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+        return *value = kernels()[function->name].max_threads, CUDA_SUCCESS;
     return CUDA_ERROR_NOT_SUPPORTED;
 }
 
@@ -379,13 +388,15 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 
 CUresult cuFuncSetBlockShape(CUfunction, int, int, int) { return CUDA_SUCCESS; }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                        unsigned shared, CUstream stream, void **parameters, void **extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                        unsigned bz, unsigned shared, CUstream stream, void **parameters, void **extra) {
     IN_SOUND_CONTEXT;
     const Kernel &kernel = kernels()[function->name];
     auto invalid = [&](const char *why) { return refuse(CUDA_ERROR_INVALID_VALUE, function->name + ": " + why); };
-    if (!gx || !gy || !gz || gx > INT32_MAX || gy > 65535 || gz > 65535) return invalid("a grid beyond the device's limits");
-    if (!bx || !by || !bz || bz > 64 || size_t(bx) * by * bz > kernel.max_threads) return invalid("a block beyond the kernel's limits");
+    if (!gx || !gy || !gz || gx > INT32_MAX || gy > 65535 || gz > 65535)
+        return invalid("a grid beyond the device's limits");
+    if (!bx || !by || !bz || bz > 64 || size_t(bx) * by * bz > kernel.max_threads)
+        return invalid("a block beyond the kernel's limits");
     if (shared > function->dynamic_limit) return invalid("more shared memory than the kernel may have");
     if (parameters || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE)
         return CUDA_ERROR_NOT_SUPPORTED;
@@ -393,7 +404,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     std::string arguments((char *)extra[1], kernel.argument_bytes), name = function->name;
     bool fails = ++controls.launches == controls.failing_launch;
     return enqueue(stream, [=, &kernel] {
-        std::string why = fails ? "an injected fault" : run_grid(kernel, arguments.data(), {gx, gy, gz}, {bx, by, bz}, shared);
+        std::string why =
+            fails ? "an injected fault" : run_grid(kernel, arguments.data(), {gx, gy, gz}, {bx, by, bz}, shared);
         if (why.empty() && !guards_intact()) why = "a write outside an allocation";
         if (!why.empty()) sticky = refuse(CUDA_ERROR_ILLEGAL_ADDRESS, name + ": " + why);
     });

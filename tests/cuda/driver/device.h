@@ -54,7 +54,10 @@ T atomically(T *address, Update update) {
 }
 
 template <class T> using Same = typename std::common_type<T>::type;
-template <class T> T atomicAdd(T *address, Same<T> value) { return atomically(address, [=](T old) { return old + value; }); }
+template <class T>
+T atomicAdd(T *address, Same<T> value) {
+    return atomically(address, [=](T old) { return old + value; });
+}
 
 inline int atomicCAS(int *address, int expected, int value) {
     int old = atomically(address, [=](int old) { return old == expected ? value : old; });

@@ -33,7 +33,8 @@ inline void fill_fragment(Sums &sums, int value) {
 }
 
 template <class Use, class Layout>
-UNCHECKED void load_matrix_sync(fragment<Use, 16, 16, 16, signed char, Layout> &matrix, const signed char *from, unsigned stride) {
+UNCHECKED void load_matrix_sync(fragment<Use, 16, 16, 16, signed char, Layout> &matrix, const signed char *from,
+                                unsigned stride) {
     if (!works_on(from, stride)) return;
     for (int i = 0; i < 16; i++)
         for (int j = 0; j < 16; j++)

@@ -89,7 +89,9 @@ void run_warp(Fiber *lanes, int count) {
             Fiber &lane = lanes[controls.reverse ? count - 1 - i : i];
             if (lane.state == READY) resume(lane);
         }
-        auto in = [&](State state) { return std::count_if(lanes, lanes + count, [=](Fiber &f) { return f.state == state; }); };
+        auto in = [&](State state) {
+            return std::count_if(lanes, lanes + count, [=](Fiber &f) { return f.state == state; });
+        };
         if (in(AT_ATOMIC)) return;
         for (int i = 0; i < count; i++)
             if (lanes[i].uniform != lanes[0].uniform) thread::fault("the lanes of a warp differ in a wmma call");
@@ -109,7 +111,9 @@ bool run_block() {
             int first = 32 * (controls.reverse ? warps - 1 - i : i);
             run_warp(all + first, std::min(32, threads - first));
         }
-        auto in = [&](State state) { return std::count_if(all, all + threads, [=](Fiber &f) { return f.state == state; }); };
+        auto in = [&](State state) {
+            return std::count_if(all, all + threads, [=](Fiber &f) { return f.state == state; });
+        };
         if (in(AT_ATOMIC)) return false;
         if (in(DONE) == threads) return true;
         for (int i = 0; i < threads; i++) {
@@ -125,7 +129,9 @@ void find_shared_memory() {
     dl_iterate_phdr([](dl_phdr_info *library, size_t, void *) {
         for (int i = 0; i < library->dlpi_phnum; i++) {
             const auto &segment = library->dlpi_phdr[i];
-            if (segment.p_type != PT_TLS || size_t((char *)dynamic_shared - (char *)library->dlpi_tls_data) >= segment.p_memsz) continue;
+            if (segment.p_type != PT_TLS ||
+                size_t((char *)dynamic_shared - (char *)library->dlpi_tls_data) >= segment.p_memsz)
+                continue;
             shared = (char *)library->dlpi_tls_data;
             shared_bytes = segment.p_memsz;
         }
@@ -134,7 +140,8 @@ void find_shared_memory() {
 }
 
 void start_block(size_t number) {
-    block->index = {unsigned(number % gridDim.x), unsigned(number / gridDim.x % gridDim.y), unsigned(number / gridDim.x / gridDim.y)};
+    block->index = {unsigned(number % gridDim.x), unsigned(number / gridDim.x % gridDim.y),
+                    unsigned(number / gridDim.x / gridDim.y)};
     block->active = true;
     block->turns = 0;
     for (int i = 0; i < threads; i++) {
