@@ -52,7 +52,7 @@ def _read(path: Path) -> dict[Any, Any]:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines such as 'min_confidence: 0.5'")
-    if values.get("version", VERSION) != VERSION:
+    if str(values.get("version", VERSION)) != str(VERSION):
         raise InputError(f"{path} has version {values['version']!r}; this Sparselets reads version {VERSION}")
     return values
 

@@ -12,6 +12,7 @@ from clips import boxes, number_of, numbered, write_clip
 from sparselets import SparseletsError, read_frames
 from sparselets.errors import InputError
 from sparselets.video.export import Export
+from sparselets.video.reader import open_source
 
 
 def nothing(frame):
@@ -41,6 +42,14 @@ def test_every_frame_keeps_its_time_in_h264_that_browsers_play(tmp_path):
         assert container.duration / 1e6 == pytest.approx(2.54, abs=0.002)
     data = (tmp_path / "out.mp4").read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")
+
+
+@pytest.mark.parametrize("name", ["slow-motion.mp4", "phone-hdr-portrait.MOV", "odd-size.webm"])
+def test_odd_videos_keep_their_times_and_length(shared_data, tmp_path, name):
+    Export([shared_data / "odd-videos" / name], tmp_path / "out.mp4").run(nothing)
+    with open_source(shared_data / "odd-videos" / name, 32) as before, open_source(tmp_path / "out.mp4", 32) as after:
+        assert [frame.time for frame in after] == pytest.approx([frame.time for frame in before], abs=1e-5)
+        assert after.duration == pytest.approx(before.duration, abs=1e-3)
 
 
 def test_colours_are_true_and_odd_or_changing_sizes_fit(tmp_path):

@@ -1,6 +1,7 @@
 import functools
 import http.server
 import random
+import socket
 import threading
 from fractions import Fraction
 
@@ -223,6 +224,11 @@ def test_a_url_is_read_and_its_secrets_stay_out_of_results(tmp_path):
     assert [number_of(frame.image) for frame in frames] == list(range(50))
     assert frames[0].source == f"http://{address}/a.mkv"
     assert "secret" not in str(error.value)
+
+
+def test_a_silent_server_is_given_up():
+    with socket.create_server(("127.0.0.1", 0)) as server, pytest.raises(InputError, match="no answer"):
+        open_source(f"tcp://127.0.0.1:{server.getsockname()[1]}", timeout=0.2)
 
 
 def test_the_sample_pans_and_loops_without_a_cut():

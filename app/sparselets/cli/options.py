@@ -113,7 +113,7 @@ def open_detector(settings: Settings) -> "Detector":
             detector.close()
             raise
     if detector.notice:
-        messages.print(f"Using the CPU. {detector.notice}", style="dim")
+        messages.print(detector.notice, style="dim")
     return detector
 
 

@@ -133,7 +133,7 @@ class Export:
         if not report.frames:
             raise _NoFrames
         if writer:
-            writer.close(rest_of_sound=math.isinf(self._range[1]) and not report.cancelled)
+            writer.close(whole=math.isinf(self._range[1]) and not report.cancelled and not report.errors)
             report.written.append(writer.path)
         results.close()
         report.written += [self._results] if self._results else []

@@ -31,13 +31,13 @@ def check_container(path: Path) -> None:
 class VideoWriter:
     """The file appears, playable, on `close`. After an error, or with no frames, there is none.
 
-    The first frame sets the size and time zero. Frames of other sizes are fitted into it. `sound` is the
-    reader that the frames come from.
+    The first frame sets the size and time zero. Frames of other sizes are fitted into it. The sound
+    is that of `reader`, which the frames come from.
     """
 
-    def __init__(self, path: Path, rate: float = 30, sound: VideoReader | None = None) -> None:
+    def __init__(self, path: Path, rate: float = 30, reader: VideoReader | None = None) -> None:
         check_container(path)
-        self.path, self._rate, self._reader = path, rate, sound
+        self.path, self._rate, self._reader = path, rate, reader
         self._cleanup = ExitStack()
         self._container: OutputContainer | None = None
         self._sound: SoundTrack | None = None
@@ -63,14 +63,18 @@ class VideoWriter:
         if self._sound:
             self._sound.feed(self._end)
 
-    def close(self, rest_of_sound: bool = False) -> None:
-        """`rest_of_sound` keeps sound that goes on after the last frame."""
+    def close(self, whole: bool = False) -> None:
+        """`whole` says that the reader ran to its end: the last frame and the sound then last as long as there."""
         with self._cleanup:
             if container := self._container:
                 self._container = None
-                container.mux(self._stream.encode(None))
+                packets = self._stream.encode(None)
+                if whole and packets and self._reader and self._reader.duration:
+                    rest = round((self._reader.duration - self._origin) * TICKS) - self._tick
+                    packets[-1].duration = rest if rest > 0 else packets[-1].duration
+                container.mux(packets)
                 if self._sound:
-                    self._sound.finish(math.inf if rest_of_sound else self._end)
+                    self._sound.finish(math.inf if whole else self._end)
                 container.close()
 
     def __enter__(self) -> Self:
