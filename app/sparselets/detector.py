@@ -4,12 +4,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparselets.cpu.engine import CpuEngine
+from sparselets.cuda.engine import CudaEngine
 from sparselets.errors import DeviceError, InputError
 from sparselets.model.file import load_model
 from sparselets.model.types import Model
@@ -23,6 +25,19 @@ from sparselets.pipeline.results import Results
 from sparselets.settings import Settings
 
 CUDA_METHODS = ("exact", "sparselets", "coarse-to-fine")
+
+
+@dataclass(eq=False)
+class _Job:
+    frame: NDArray[np.uint8]
+    thresholds: Words
+    plan: Plan | None = None
+    found: Detections | None = None
+
+    def result(self) -> Detections:
+        if self.found is None:
+            raise DeviceError("The GPU failed before this frame was finished.")
+        return self.found
 
 
 class Detector:
@@ -64,101 +79,112 @@ class Detector:
             max_side, threads,
         )  # fmt: skip
         self.model = model if isinstance(model, Model) else load_model(model)
-        bank = Bank(self.model.select(self.settings.classes))
-        self.class_names = bank.model.class_names  # of the classes that are searched
-        self.notice: str | None = None  # why device "auto" did not take the GPU
-        self._engine: Engine | None = self._start_engine(bank)
-        self._request = Request(bank, self.settings, self.method)
-        self._results = Results(bank, self.model.class_names)
-        self._lock = threading.Lock()
-        self._in_flight: deque[tuple[Plan | None, Words, list[Detections]]] = deque()
-
-    def _start_engine(self, bank: Bank) -> Engine:
-        device, method = self.settings.device, self.settings.method
-        if device != "cpu" and method in ("auto", *CUDA_METHODS):
-            self.device, self.method = "cuda", bank.best_method("sparselets") if method == "auto" else method
-            try:
-                return _cuda_engine(bank, self.method)
-            except DeviceError as error:
-                if device == "cuda":
-                    raise
-                self.notice = str(error)
-        elif device == "cuda":
+        self._bank = Bank(self.model.select(self.settings.classes))
+        self.class_names = self._bank.model.class_names  # of the classes that are searched
+        self.notice: str | None = None  # why device "auto" does not use the GPU
+        self._results = Results(self._bank, self.model.class_names)
+        self._lock, self._closed = threading.Lock(), False
+        self._in_flight: deque[_Job] = deque()
+        if device == "cuda" and method not in ("auto", *CUDA_METHODS):
             raise InputError(f"The method {method!r} runs only on the CPU.")
-        self.device, self.method = "cpu", bank.best_method("coarse-to-fine") if method == "auto" else method
-        return CpuEngine(bank, self.method, self.settings.threads)
+        try:
+            self._start("cuda" if device != "cpu" and method in ("auto", *CUDA_METHODS) else "cpu")
+        except DeviceError as error:
+            self._leave_gpu(error)
+
+    def _start(self, device: str) -> None:
+        method = self.settings.method
+        if method == "auto":
+            method = self._bank.best_method("sparselets" if device == "cuda" else "coarse-to-fine")
+        self._engine: Engine = (
+            CudaEngine(self._bank, method) if device == "cuda" else CpuEngine(self._bank, method, self.settings.threads)
+        )
+        self.device, self.method, self._request = device, method, Request(self._bank, self.settings, method)
+
+    def _leave_gpu(self, error: DeviceError) -> None:
+        if self.settings.device == "cuda":
+            raise error
+        self.notice = f"Using the CPU. {error}"
+        self._start("cpu")
 
     def __call__(self, image: NDArray[np.uint8], min_confidence: float | None = None) -> Detections:
         """`min_confidence` replaces the detector's own threshold for this call."""
-        with self._lock:
-            self._drain()
-            return self._collect(*self._submit(image, min_confidence))
+        job = _Job(as_frame(image), self._request.thresholds(min_confidence))
+        self._advance(job, keep=0)
+        return job.result()
 
     def stream(self, images: Iterable[NDArray[np.uint8]]) -> Iterator[Detections]:
         """Detections for each image in turn. On a GPU, the next frame uploads while this one is searched."""
-        waiting: deque[list[Detections]] = deque()
+        waiting: deque[_Job] = deque()
+        failure = None
         try:
             for image in images:
-                with self._lock:
-                    engine = self._running_engine()
-                    waiting.append([])
-                    self._in_flight.append((*self._submit(image, None), waiting[-1]))
-                    self._drain(keep=engine.depth - 1)
-                while waiting and waiting[0]:
-                    yield waiting.popleft()[0]
-        except GeneratorExit:
-            waiting.clear()
+                frame, keep = as_frame(image), self._engine.depth - 1
+                # The CPU may have to redo a frame after the caller has reused its array.
+                job = _Job(
+                    frame.copy() if keep and self.settings.device == "auto" else frame, self._request.thresholds(None)
+                )
+                self._advance(job, keep)
+                waiting.append(job)
+                while waiting and waiting[0].found is not None:
+                    yield waiting.popleft().result()
+        except DeviceError:
             raise
-        finally:  # also when `images` fails, so that the frames before the failure are not lost
-            with self._lock:
-                self._drain()
-            yield from (result[0] for result in waiting if result)
+        except Exception as error:  # the frames before a bad one are not lost
+            failure = error
+        if waiting:
+            self._advance(None, keep=0)
+            yield from (job.result() for job in waiting)
+        if failure:
+            raise failure
 
-    def _drain(self, keep: int = 0) -> None:
-        """Finish streamed frames, each into the list that its stream waits on."""
-        while len(self._in_flight) > keep:
-            plan, thresholds, result = self._in_flight.popleft()
-            result.append(self._collect(plan, thresholds))
+    def _advance(self, job: _Job | None, keep: int) -> None:
+        """Start a job, and finish the oldest until only `keep` are in flight."""
+        with self._lock:
+            if self._closed:
+                raise InputError("This detector has been closed.")
+            try:
+                if job:
+                    self._submit(job)
+                while len(self._in_flight) > keep:
+                    self._collect()
+            except DeviceError as error:
+                unfinished = [each for each in self._in_flight if each is not job] + [job] * bool(job)
+                self._in_flight.clear()
+                if self.settings.device != "cuda":
+                    self._engine.close()
+                self._leave_gpu(error)
+                for each in filter(None, unfinished):
+                    self._submit(each)
+                while self._in_flight:
+                    self._collect()
 
-    def _running_engine(self) -> Engine:
-        if self._engine is None:
-            raise InputError("This detector has been closed.")
-        return self._engine
+    def _submit(self, job: _Job) -> None:
+        job.plan = self._request.plan(*job.frame.shape[:2])
+        if job.plan is None:
+            job.found = self._results.empty()
+        else:
+            self._engine.submit(job.frame, self._request.search(job.plan, job.thresholds))
+            self._in_flight.append(job)
 
-    def _submit(self, image: NDArray[np.uint8], min_confidence: float | None) -> tuple[Plan | None, Words]:
-        engine, frame = self._running_engine(), as_frame(image)
-        plan, thresholds = self._request.plan(*frame.shape[:2]), self._request.thresholds(min_confidence)
-        if plan is not None:
-            engine.submit(frame, self._request.search(plan, thresholds))
-        return plan, thresholds
-
-    def _collect(self, plan: Plan | None, thresholds: Words) -> Detections:
-        if plan is None:
-            return self._results.empty()
-        return self._results(self._running_engine().collect(), plan, thresholds)
+    def _collect(self) -> None:
+        placements, job = self._engine.collect(), self._in_flight.popleft()
+        assert job.plan is not None
+        job.found = self._results(placements, job.plan, job.thresholds)
 
     def prepare(self) -> None:
         """Compile or load the kernels now, instead of in the first call."""
-        side = 96 * (self.settings.min_size or 1) / (self._request.smallest_object if self.settings.min_size else 1)
-        self(np.zeros((min(max(int(side), 16), 2048),) * 2, np.uint8))
+        shrinking = self.settings.min_size / self._request.smallest_object if self.settings.min_size else 1
+        self(np.zeros((int(np.clip(96 * shrinking, 16, 2048)),) * 2, np.uint8))
 
     def close(self) -> None:
         with self._lock:
-            engine, self._engine = self._engine, None
-            self._in_flight.clear()
-            if engine is not None:
-                engine.close()
+            if not self._closed:
+                self._closed = True
+                self._engine.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _cuda_engine(bank: Bank, method: str) -> Engine:
-    try:
-        from sparselets.cuda.engine import CudaEngine
-    except ImportError as error:
-        raise DeviceError(f"PyCUDA or the NVIDIA driver is missing ({error}).") from error
-    return CudaEngine(bank, method)

@@ -94,8 +94,8 @@ def test_the_inria_model_imports_and_finds_a_small_pedestrian(shared_data, tmp_p
     assert (
         command("import", shared_data / "voc-release5" / "INRIA", "-o", tmp_path / "m.npz", "--images", tmp_path) == 0
     )
-    video = cv2.VideoCapture(str(shared_data / "videos" / "people.mp4"))
-    frames = [cv2.resize(video.read()[1], None, fx=0.4, fy=0.4, interpolation=cv2.INTER_AREA) for _ in range(60)]
+    video = cv2.VideoCapture(str(shared_data / "videos" / "walk.mkv"))
+    frames = [cv2.resize(video.read()[1], None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for _ in range(60)]
     with (
         Detector(tmp_path / "m.npz", "cpu", min_score=0) as fast,
         Detector(tmp_path / "m.npz", "cpu", "exact") as exact,

@@ -16,7 +16,7 @@ from sparselets.pipeline.bank import CELL_WORDS, Bank, Filters, window_range
 from sparselets.pipeline.engine import Search, Timings
 from sparselets.pipeline.jit import inline, kernel
 from sparselets.pipeline.keys import best, by_position, make_key, split_key
-from sparselets.pipeline.plan import Plan, lay_out
+from sparselets.pipeline.plan import Plan, lay_out, views
 from sparselets.pipeline.proposals import COARSE_FLOOR, NEIGHBOURHOOD, Projector, coarse_range, make_proposals
 
 _BAND = 4  # coarse rows in a task
@@ -189,36 +189,43 @@ class CoarseToFine:
         ]
         self._plan = plan
 
-    def __call__(self, features: Features, search: Search, timings: Timings) -> Keys:
-        """The windows that are worth an exact score."""
-        if search.plan is not self._plan:
-            self._fit(search.plan)
-        grids, components, counters = (
-            search.plan.features.grids,
-            self._bank.stars.components,
-            np.zeros((3, 8), np.int64),
-        )
-        fine, coarse = (self._fine_words, self._fine_grids), (self._planes.words, self._planes.grids)
+    def shared(self, plan: Plan) -> list[Words]:
+        """Views of all that `load` makes and `search` reads: each level's fine cells, then each one's coarse cells."""
+        if plan is not self._plan:
+            self._fit(plan)
+        return [*views(self._fine_words.reshape(-1, CELL_WORDS), self._fine_grids), *self._planes.views()]
 
-        def project(thread: int) -> None:
-            sources = features.words, grids, self._fine.projector, *fine, self._coarse.projector, *coarse
-            _project(*sources, self._bands, self._scratch[thread][0], counters[0])
+    def load(self, features: Features) -> None:
+        """Project a frame's features. This does not depend on the classes."""
+        if features.plan is not self._plan:
+            self._fit(features.plan)
+        source, counters = (features.words, features.plan.features.grids), np.zeros(1, np.int64)
+        fine = self._fine.projector, self._fine_words, self._fine_grids
+        coarse = self._coarse.projector, self._planes.words, self._planes.grids
+        self._pool.run(
+            lambda thread: _project(*source, *fine, *coarse, self._bands, self._scratch[thread][0], counters)
+        )
+
+    def search(self, search: Search, timings: Timings) -> Keys:
+        """The windows that are worth an exact score, in what was loaded."""
+        tables, counters = (search.plan.features.grids, self._bank.stars.components), np.zeros((2, 8), np.int64)
+        coarse = self._planes.words, self._planes.grids, *tables, self._groups, self._members, self._coarse.bias
+        fine = self._fine_words, self._fine_grids, *tables, self._fine.filters, self._fine.bias
+        peaks: list[Keys] = []
 
         def propose(thread: int) -> None:
             _, scores, keys = self._scratch[thread]
-            filters = self._groups, self._members, self._coarse.bias
-            count = _propose(*coarse, grids, components, *filters, scores, keys, counters[1])
-            peaks.append(best(keys[:count], search.shortlist))
+            peaks.append(best(keys[: _propose(*coarse, scores, keys, counters[0])], search.shortlist))
 
-        self._pool.run(project)
-        timings.lap("projection")
-        peaks: list[Keys] = []
         self._pool.run(propose)
         keys = by_position(best(np.concatenate(peaks), search.shortlist))
         timings.lap("proposals")
-        self._pool.run(
-            lambda _: _refine(*fine, grids, components, self._fine.filters, self._fine.bias, keys, counters[2])
-        )
+        self._pool.run(lambda _: _refine(*fine, keys, counters[1]))
         keys = best(keys, search.budget)
         timings.lap("refinement")
         return keys
+
+    def __call__(self, features: Features, search: Search, timings: Timings) -> Keys:
+        self.load(features)
+        timings.lap("projection")
+        return self.search(search, timings)

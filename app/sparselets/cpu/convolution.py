@@ -16,7 +16,7 @@ from sparselets.model.types import Floats
 from sparselets.pipeline.arrays import Bytes, Shorts, Table, Words, records
 from sparselets.pipeline.bank import CELL_WORDS, MAX_RESPONSE, Filters
 from sparselets.pipeline.jit import inline, kernel
-from sparselets.pipeline.plan import Layout
+from sparselets.pipeline.plan import Layout, views
 
 GROUP = 4
 TILE = 64 if WORDS == 16 else 16  # what the registers hold
@@ -38,6 +38,10 @@ class Planes:
         self.grids = layout.grids
         self.words = arena.take(name, np.int32, len(outside) // 4, layout.size)
         self.words[:] = outside.view(np.int32)[:, None]
+
+    def views(self) -> list[Words]:
+        """Each level as (rows, columns, words)."""
+        return views(self.words.T, self.grids)
 
 
 def by_shape(filters: Filters) -> Words:

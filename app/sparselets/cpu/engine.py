@@ -20,7 +20,7 @@ class CpuEngine:
 
     def __init__(self, bank: Bank, method: str, threads: int | None = None) -> None:
         self._bank, self._pool = bank, Pool(threads)
-        self._done: deque[Placements] = deque()
+        self._done: deque[Placements] = deque(maxlen=1)
         self.features = Features(self._pool)
         self._find: Callable[[Features, Search, Timings], Keys]
         if method == "coarse-to-fine":
@@ -41,7 +41,7 @@ class CpuEngine:
         self._done.append(Placements(exact if search.rescore else found, moves, timings))
 
     def collect(self) -> Placements:
-        return self._done.popleft()
+        return self._done.pop()
 
     def close(self) -> None:
         self._pool.close()

@@ -9,7 +9,7 @@ from sparselets.model.types import CHANNELS, Floats
 from sparselets.pipeline.arrays import Bytes, Words
 from sparselets.pipeline.bank import CELL_WORDS, FEATURE_SCALE, OUTSIDE
 from sparselets.pipeline.engine import Timings
-from sparselets.pipeline.plan import Plan
+from sparselets.pipeline.plan import Plan, views
 
 _NOT_INSPECTED = np.empty((0, 0), np.float32)
 
@@ -65,7 +65,4 @@ class Features:
         """Every level without its border, before it is rounded to 7 bits, in voc-release5's units."""
         values = np.zeros((CHANNELS, self.plan.features.size), np.float32)
         self._hog(values)
-        return [
-            values.T[origin : origin + rows * stride].reshape(rows, stride, -1)[1:-1, 1 : columns - 1] / FEATURE_SCALE
-            for rows, columns, origin, stride in self.plan.features.grids.tolist()
-        ]
+        return [level[1:-1, 1:-1] / FEATURE_SCALE for level in views(values.T, self.plan.features.grids)]

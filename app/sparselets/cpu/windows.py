@@ -64,6 +64,18 @@ class WindowSearch(ABC):
         rows, _, origin, stride = self._part_planes.grids[below].tolist()
         return origin - PART * (stride + 1), (rows + PART) * stride, stride
 
+    def _basis_run(self, below: int) -> tuple[int, int, int]:
+        """Likewise for the sparselets, which reach on to the parts' last tiles."""
+        first, count, stride = self._part_run(below)
+        return first, count + (PART - self._bank.sparselets.side) * (stride + 1), stride
+
+    def shared(self, plan: Plan) -> list[np.ndarray]:
+        """With sparselets, views of all that `load` makes and `search` reads: root levels, then basis responses."""
+        if plan is not self._plan:
+            self._fit(plan)
+        runs, atoms = map(self._basis_run, range(len(plan.root_levels))), len(self._bank.sparselets.basis.table)
+        return [*self._root_planes.views(), *(self._basis_responses[:atoms, at : at + count] for at, count, _ in runs)]
+
     def _copy(self, thread: int, features: Features, level: int, planes: Planes, below: int) -> None:
         to_planes(features.words, features.plan.features.grids[level], planes.grids[below], planes.words)
 
@@ -78,8 +90,7 @@ class WindowSearch(ABC):
             self._copy(thread, features, level, self._root_planes, below)
             self._copy(thread, features, below, self._part_planes, below)
             if self._sparselets:
-                first, count, stride = self._part_run(below)
-                count += (PART - self._sparselets.side) * (stride + 1)
+                first, count, stride = self._basis_run(below)
                 planes, end = self._part_planes.words, len(self._basis.shapes)
                 convolve(planes, first, count, stride, self._basis, 0, end, self._basis_responses, first)
 
@@ -102,6 +113,10 @@ class WindowSearch(ABC):
         """The best candidates."""
         self.load(features)
         timings.lap("basis convolution" if self._sparselets else "root convolution")
+        return self.search(search, timings)
+
+    def search(self, search: Search, timings: Timings) -> Keys:
+        """The best candidates in what was loaded."""
         found, clocks = [np.empty(0, np.int64)], [Timings() for _ in self._keys]
 
         def work(thread: int, task: tuple[int, int]) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter
 
 from sparselets.learn.proposals import principal_components
-from sparselets.learn.survey import LevelSurvey, block
+from sparselets.learn.survey import LevelSurvey, crop, sample_patches
 from sparselets.model.types import CHANNELS, PART, REACH, Cascade, Component, Model, Projection
 from sparselets.pipeline.bank import FEATURE_SCALE, MOVES, move_costs
 
@@ -18,20 +18,16 @@ LOST = 2  # the percentage of them that a stage may lose
 _SLACK = 0.02  # for the engine's rounding
 
 
-def _strongest(model: Model, levels: list[LevelSurvey]) -> list[NDArray]:
-    """For each component, the level, y and x of the centres of its best windows."""
+def _strongest(component: Component, index: int, levels: list[LevelSurvey]) -> list[tuple[LevelSurvey, int, int]]:
+    """The level, y and x of a component's best windows."""
     found = []
-    for number, level in enumerate(levels):
-        scores = level.scores[1:-1, 1:-1] + np.float32([each.bias[level.octave] for each in model.components])
-        peaks = np.where(scores == maximum_filter(scores, (3, 3, 1)), scores, -np.inf).reshape(-1, scores.shape[2])
-        best = np.argsort(-peaks, axis=0)[:4]
-        where = np.full_like(best, number), *np.divmod(best, scores.shape[1])
-        found.append(np.stack([np.take_along_axis(peaks, best, 0), *where], axis=-1))
-    result = []
-    for own in np.concatenate(found).swapaxes(0, 1):
-        count = min(np.clip((own[:, 0] > STRONG).sum(), FEWEST, MOST), np.isfinite(own[:, 0]).sum())
-        result.append(own[np.argsort(-own[:, 0])[:count], 1:].astype(int))
-    return result
+    bar = np.sort([level.scores[index].max() + component.bias[level.octave] for level in levels])[-FEWEST:][0]
+    for level in levels:
+        scores = level.scores[index] + component.bias[level.octave]
+        if scores.max() >= min(bar, STRONG):
+            peaks = (scores >= min(bar, STRONG)) & (scores == maximum_filter(scores, 3))
+            found += [(scores[y, x], level, *(level.corners[index] + (y, x))) for y, x in np.argwhere(peaks)]
+    return [each[1:] for each in sorted(found, key=lambda each: -each[0])[:MOST]]
 
 
 def _placed(windows: NDArray, component: Component, filters: NDArray, offsets: NDArray) -> tuple[NDArray, NDArray]:
@@ -42,7 +38,7 @@ def _placed(windows: NDArray, component: Component, filters: NDArray, offsets: N
     ):
         products = windows[:, y : y + side, x : x + side].reshape(-1, CHANNELS) @ weights.reshape(-1, CHANNELS).T
         products = products.reshape(-1, side, side, PART, PART)
-        responses = sum(products[:, i : i + MOVES, j : j + MOVES, i, j] for i, j in block(PART, PART))
+        responses = sum(products[:, i : i + MOVES, j : j + MOVES, i, j] for i, j in np.ndindex(PART, PART))
         moves = (cost[1][:, None] + cost[0]).ravel()
         scores = np.reshape(responses, (len(windows), -1)) + offset - moves
         gains.append(scores.max(1))
@@ -61,17 +57,12 @@ def _reconstruction(model: Model, component: Component) -> NDArray:
     )
 
 
-def _thresholds(model: Model, component: Component, by: Projection, levels: list[LevelSurvey], at: NDArray) -> Cascade:
-    rows, columns, _ = component.root.shape
-    tops, lefts = at[:, 1] + levels[0].pad - rows // 2, at[:, 2] + levels[0].pad - columns // 2
-    places = list(zip((levels[number] for number in at[:, 0]), tops, lefts, strict=True))
-    roots = np.float32([level.roots[y : y + rows, x : x + columns] for level, y, x in places])
-    windows = np.float32(
-        [
-            level.parts[2 * y - REACH : 2 * (y + rows) + REACH, 2 * x - REACH : 2 * (x + columns) + REACH]
-            for level, y, x in places
-        ]
-    )
+def _thresholds(model: Model, index: int, by: Projection, levels: list[LevelSurvey]) -> Cascade:
+    component = model.components[index]
+    (rows, columns, _), places = component.root.shape, _strongest(component, index, levels)
+    roots = np.array([crop(level.roots, y, x, rows, columns) for level, y, x in places], np.float32)
+    size = 2 * (rows + REACH), 2 * (columns + REACH)
+    windows = np.array([crop(level.parts, 2 * y - REACH, 2 * x - REACH, *size) for level, y, x in places], np.float32)
     root = ((roots @ by.weights.T + by.offsets) * by.reduce(component.root / FEATURE_SCALE)).sum((1, 2, 3))
     reduced = by.reduce(component.parts / FEATURE_SCALE)
     sources = [
@@ -89,9 +80,9 @@ def _thresholds(model: Model, component: Component, by: Projection, levels: list
 
 def learn_cascade(model: Model, levels: list[LevelSurvey]) -> Model:
     """The model, which has its sparselets already, with thresholds on its PCA projection or on a new one."""
-    pad = 2 * levels[0].pad - 1
-    cells = np.concatenate([level.parts[pad:-pad:5, pad:-pad:5].reshape(-1, CHANNELS) for level in levels])
+    cells = sample_patches([level.parts for level in levels], 50_000)[:, 0, 0]
     by = model.cascade_projection or principal_components(cells, PCA_CHANNELS)
-    pairs = zip(model.components, _strongest(model, levels), strict=True)
-    components = [replace(each, cascade=_thresholds(model, each, by, levels, at)) for each, at in pairs]
+    components = [
+        replace(each, cascade=_thresholds(model, index, by, levels)) for index, each in enumerate(model.components)
+    ]
     return replace(model.with_components(components), cascade_projection=by)

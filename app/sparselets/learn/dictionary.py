@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sparselets.learn.survey import LevelSurvey, block, choose_cells, gather
+from sparselets.learn.survey import LevelSurvey, sample_patches
 from sparselets.model.types import CHANNELS, PART, Activations, Model, mirror
 from sparselets.pipeline.bank import FEATURE_SCALE
 from sparselets.settings import ACTIVE, ATOMS, SIDE
@@ -21,12 +21,7 @@ _HEADROOM = 3  # activations of classes that are added later may be this much la
 
 def patch_statistics(levels: list[LevelSurvey], side: int) -> tuple[NDArray, NDArray]:
     """The mean of patches of side × side cells, and the square root of their covariance."""
-    chosen, cells = choose_cells(levels, _PATCHES // 2, np.random.default_rng(0)), block(side, side) - side // 2
-    pieces = [
-        gather(each.parts, 2 * (ys + each.pad), 2 * (xs + each.pad), cells)
-        for each, (ys, xs) in zip(levels, chosen, strict=True)
-    ]
-    patches = np.concatenate(pieces).reshape(-1, side, side, CHANNELS) / FEATURE_SCALE
+    patches = sample_patches([level.parts for level in levels], _PATCHES // 2, side) / FEATURE_SCALE
     patches = np.concatenate([patches, mirror(patches)]).reshape(2 * len(patches), -1)
     values, vectors = np.linalg.eigh(np.cov(patches, rowvar=False))
     return patches.mean(0), vectors * np.sqrt(values.clip(0) + 1e-3 * values.mean() + 1e-12) @ vectors.T

@@ -3,8 +3,6 @@
 import json
 import math
 import os
-import zipfile
-import zlib
 from dataclasses import fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -69,8 +67,9 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
         raise InputError(f"There is no model file at {path}.")
     if path.suffix.lower() == ".mat":
         raise InputError(f"{path} is a MATLAB file. Convert it with `sparselets import` first.")
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+    with path.open("rb") as file:
+        try:
+            archive = np.lib.npyio.NpzFile(file)
             if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES >> 30} GB")
             if (version := int(archive["format_version"])) == FORMAT_VERSION:
@@ -80,6 +79,6 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
                 model = _unpack(json.loads(archive["manifest"].tobytes()), pools)
                 check_model(model)
                 return model
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged, or is not a Sparselets model: {error}") from error
+        except Exception as error:  # zipfile, zlib, NumPy and JSON each have several ways to say so
+            raise InputError(f"{path} is damaged, or is not a Sparselets model: {error}") from error
     raise InputError(f"{path} has model format {version}; this release reads {FORMAT_VERSION}. Upgrade Sparselets.")

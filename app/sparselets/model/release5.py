@@ -1,13 +1,11 @@
 """Reads the MATLAB models of voc-release5 (Girshick, Felzenszwalb and McAllester)."""
 
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
 from sparselets.errors import InputError
 from sparselets.model.check import check_model
@@ -65,16 +63,7 @@ def read_class(path: Path) -> Model:
             result = Model((ObjectClass(str(getattr(model, "class")), components),), bool(model.features.extra_octave))
             check_model(result)
             return result
-    except (
-        MatReadError,
-        zlib.error,
-        OSError,
-        LookupError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-    ) as error:
+    except Exception as error:  # SciPy has many ways to say so
         raise InputError(f"{path} is damaged, or is not a voc-release5 model: {error}") from error
     raise GrammarError(f"{path} is a grammar model. Only mixtures of star models can be imported.")
 

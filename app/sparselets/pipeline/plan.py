@@ -41,6 +41,14 @@ def lay_out(shapes: list[tuple[int, int]], pad_y: int, pad_x: int) -> Layout:
     return Layout(np.array(grids, GRID), round_up(size + 256, 2048) + 160)
 
 
+def views(cells: NDArray, grids: Table) -> list[NDArray]:
+    """Each level of (cells, ...) as (rows, columns, ...), without its padding."""
+    return [
+        cells[origin : origin + rows * stride].reshape(rows, stride, *cells.shape[1:])[:, :columns]
+        for rows, columns, origin, stride in grids.tolist()
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Roots lie on the levels from `levels_per_octave` up, and their parts that many levels below them."""

@@ -16,11 +16,11 @@ from sparselets.settings import MAX_FRAME_PIXELS, Settings
 
 LOWEST_SCORE = -1.1  # accuracy gains nothing from lower ones
 MAX_SIDE = 16_000  # keys have 12 bits for a position
-LEVELS_PER_OCTAVE = {"coarse-to-fine": 3}
+LEVELS_PER_OCTAVE = {"coarse-to-fine": 4}
 SPARSELET_MARGIN = 0.15  # how far below its threshold an approximate score is still worth rescoring
-BUDGET = 800  # for 20 classes at 640×480
-RESCORED = 5  # times the budget: the most sparselet candidates that are rescored
-SHORTLIST = 5  # coarse hypotheses for each of the budget
+BUDGET = 1000  # for 20 classes at 640×480
+RESCORED = 4  # times the budget: the most sparselet candidates that are rescored
+SHORTLIST = 4  # coarse hypotheses for each of the budget
 
 
 def as_frame(image: NDArray) -> Bytes:
