@@ -181,6 +181,23 @@ def test_a_process_that_fails_without_closing_ends_normally(cuda, kernel_cache):
     assert (done.returncode, done.stderr) == (7, "")
 
 
+@pytest.mark.parametrize("streaming", [False, True], ids=["calls", "stream"])
+@pytest.mark.parametrize("failure", ["memory", "fault"])
+def test_auto_moves_to_the_cpu_in_mid_video_and_loses_no_frame(driver, failure, streaming):
+    images = [IMAGE, photo(64, 80, shift=99), photo(400, 400), IMAGE]
+    with detector("auto", method="exact") as moving, detector("cpu", method="exact") as reference:
+        if failure == "memory":
+            driver.memory_limit = driver.memory + 3_000_000
+        else:
+            driver.failing_launch = driver.launches + 11
+        results = list(moving.stream(images) if streaming else map(moving, images))
+        for found, image in zip(results, images, strict=True):
+            assert_same_detections(found, reference(image))
+        assert moving.device == "cpu"
+        assert "The GPU" in moving.notice
+        assert driver.contexts == 0
+
+
 def test_a_fault_that_surfaces_while_the_frame_size_changes(driver):
     with detector("cuda") as faulty, pytest.raises(DeviceError, match="The GPU failed"):
         driver.failing_launch = driver.launches + 1
