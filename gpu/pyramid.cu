@@ -1,5 +1,5 @@
 // The image pyramid: each image is a fixed-point resize of an earlier one, down the columns and then along
-// the rows. Along either axis, output = first + Σ weight · (other − first).
+// the rows. Along either axis, output = first + Σ weight · (first − other).
 //
 //   frame     uint8 (height, width, 3)
 //   pixels    int16 with PIXEL_BITS fraction bits; channel c of (y, x) is at start + (3·y + c)·stride + x
@@ -15,7 +15,7 @@ constexpr int PYRAMID_THREADS = 256;
 template <class Read>
 __device__ int blend(const short *entry, int count, Read read) {
     int first = read(entry[0]), result = first;
-    auto add = [&](int tap) { result += multiply_fraction(read(entry[0] + tap) - first, entry[tap]); };
+    auto add = [&](int tap) { result += multiply_fraction(first - read(entry[0] + tap), entry[tap]); };
     add(1), add(2);  // every axis has these, so their loads need not wait for a loop
 #pragma unroll 1
     for (int tap = 3; tap < count; tap++) add(tap);

@@ -30,7 +30,7 @@ class Inspection:
 
     def features(self, level: int) -> Floats:
         """(rows, columns, 32), border included."""
-        return self._features.level(level) / FEATURE_SCALE
+        return (self._features.level(level) / FEATURE_SCALE).astype(np.float32)
 
     def _search(self, class_name: str, level: int, sparse: bool = False) -> DenseSearch:
         if level not in self.root_levels:

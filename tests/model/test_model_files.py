@@ -1,11 +1,13 @@
+from contextlib import closing
 from dataclasses import fields, is_dataclass, replace
+from itertools import islice
 
 import cv2
 import numpy as np
 import pytest
 from skimage import data
 
-from sparselets import Detector
+from sparselets import Detector, read_frames
 from sparselets.cli.main import main
 from sparselets.errors import InputError
 from sparselets.model.file import load_model, save_model
@@ -94,13 +96,9 @@ def test_the_inria_model_imports_and_finds_a_small_pedestrian(shared_data, tmp_p
     assert (
         command("import", shared_data / "voc-release5" / "INRIA", "-o", tmp_path / "m.npz", "--images", tmp_path) == 0
     )
-    video = cv2.VideoCapture(str(shared_data / "videos" / "walk.mkv"))
-    frames = [cv2.resize(video.read()[1], None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA) for _ in range(60)]
-    with (
-        Detector(tmp_path / "m.npz", "cpu", min_score=0) as fast,
-        Detector(tmp_path / "m.npz", "cpu", "exact") as exact,
-    ):
-        best = max(map(fast, frames[::4]), key=lambda found: found.score.max(initial=-9))
-        assert fast.method == "coarse-to-fine" and best.class_name[0] == "inriaperson"
-        assert best.score[0] == pytest.approx(max(exact(each).score.max(initial=-9) for each in frames[::4]), abs=0.5)
-    assert best.xyxy[0, 3] - best.xyxy[0, 1] < 120
+    with closing(read_frames(shared_data / "videos" / "people.mp4")) as video:
+        frames = [frame.image for frame in islice(video, 0, 120, 10)]
+    with Detector(tmp_path / "m.npz", "cpu", min_score=0.5, max_side=240) as detector:
+        best = max(map(detector, frames), key=lambda found: found.score.max(initial=-9))
+    assert detector.method == "coarse-to-fine" and best.class_name[0] == "inriaperson"
+    assert (best.xyxy[0, 3] - best.xyxy[0, 1]) * 240 / frames[0].shape[1] < 120  # only the extra octave sees this

@@ -40,7 +40,7 @@ from sparselets.pipeline.plan import PIXEL_BITS, Plan
 BINS = 18
 VOTE_BITS = 22
 # The slopes that part the first quadrant's five directions, from sines and cosines of four decimals.
-SLOPES = tuple(np.float32([603 / 3420, 1737 / 3008, 2660 / 2232, 3264 / 1188]))
+SLOPES = tuple(np.array([603 / 3420, 1737 / 3008, 2660 / 2232, 3264 / 1188], np.float32))
 ORIENTATION_GAIN = np.float32(0.5) * FEATURE_SCALE[0]
 TEXTURE_GAIN = np.float32(0.2357) * FEATURE_SCALE[27]
 
@@ -128,7 +128,7 @@ def _vote(scratch: Words, lengths: int, bins: int, votes: int, level: np.void, y
         rolled()
         right = 2 * ((first + cell // 2) & (cell - 1)) + 1
         weights = convert(vertical * where(corner > 1, full(4, right, np.int32), 2 * cell - right), np.float32)
-        at, x = votes + (2 if first + cell // 2 >= cell else 0) + (2 if first + cell // 2 >= 2 * cell else 0), first
+        at, x = votes + 2 * (int(first + cell // 2 >= cell) + int(first + cell // 2 >= 2 * cell)), np.int64(first)
         while x < end:
             target = at + item(scratch, bins + x) * pitch
             length = view(full(4, item(scratch, lengths + x), np.int32), np.float32)

@@ -29,11 +29,11 @@ def _read(source: NDArray, at: int, shift: int) -> Lanes:
 def _blend(source: NDArray, at: int, step: int, shift: int, weights: tuple[int, int], taps: Shorts) -> Lanes:
     """`weights` are those of the second and third source, and `taps` those of any more."""
     first = _read(source, at, shift)
-    result = first + multiply_fraction(_read(source, at + step, shift) - first, weights[0])
-    result += multiply_fraction(_read(source, at + 2 * step, shift) - first, weights[1])
+    result = first + multiply_fraction(first - _read(source, at + step, shift), weights[0])
+    result += multiply_fraction(first - _read(source, at + 2 * step, shift), weights[1])
     for tap in range(len(taps)):
         rolled()
-        result += multiply_fraction(_read(source, at + (3 + tap) * step, shift) - first, item(taps, tap))
+        result += multiply_fraction(first - _read(source, at + (3 + tap) * step, shift), item(taps, tap))
     return result
 
 

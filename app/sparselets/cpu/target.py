@@ -80,7 +80,7 @@ def dot(builder: ir.IRBuilder, sums: Value, cells: Value, weights: Value, path: 
 
 
 def multiply_fraction(builder: ir.IRBuilder, values: Value, fractions: Value, path: str = PATH) -> Value:
-    """In each 16-bit lane: (value · fraction + 2¹⁴) >> 15. No fraction may be −2¹⁵."""
+    """In each 16-bit lane: (value · fraction + 2¹⁴) >> 15. No value may be −2¹⁵."""
     if path == "portable":
         wide = ir.VectorType(_WORD, values.type.count)
         product = builder.mul(builder.sext(values, wide), builder.sext(fractions, wide))

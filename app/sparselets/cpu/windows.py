@@ -4,7 +4,6 @@ A task is one group of four components on one level, in buffers that stay in the
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import product
 
@@ -125,5 +124,5 @@ class WindowSearch(ABC):
 
         self._each(product(range(len(search.plan.root_levels)), range(len(self._members))), work)
         keys = best(np.concatenate(found), search.budget)
-        timings.split(sum(map(Counter, clocks), Counter()))
+        timings.split({stage: sum(each.get(stage, 0) for each in clocks) for stage in max(clocks, key=len)})
         return keys

@@ -20,7 +20,7 @@ _SLACK = 0.02  # for the engine's rounding
 
 def _strongest(component: Component, index: int, levels: list[LevelSurvey]) -> list[tuple[LevelSurvey, int, int]]:
     """The level, y and x of a component's best windows."""
-    found = []
+    found: list[tuple] = []
     bar = np.sort([level.scores[index].max() + component.bias[level.octave] for level in levels])[-FEWEST:][0]
     for level in levels:
         scores = level.scores[index] + component.bias[level.octave]

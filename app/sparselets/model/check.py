@@ -36,12 +36,12 @@ def _check_component(model: Model, name: str, component: Component, parts: int) 
         shape = (parts, (PART // model.dictionary.shape[1]) ** 2, code.atoms.shape[-1])
         shapes += [("atoms", code.atoms, shape), ("activations", code.weights, shape)]
         _require(_within(code.atoms, 0, len(model.dictionary) - 1), f"{name!r} uses atoms that do not exist")
-    for proposal, projection, shape in (
+    for proposal, projection, cells in (
         (component.coarse, model.coarse_projection, component.coarse_shape),
         (component.fine, model.fine_projection, (rows, columns)),
     ):
         if proposal and projection:
-            shapes.append(("proposal filter", proposal.weights, (*shape, len(projection.weights))))
+            shapes.append(("proposal filter", proposal.weights, (*cells, len(projection.weights))))
             shapes.append(("proposal bias", proposal.bias, (2,)))
     if component.cascade:
         shapes.append(("cascade", component.cascade.thresholds, (2, parts + 1, 2)))

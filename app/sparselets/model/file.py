@@ -70,7 +70,7 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file)
-            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+            if archive.zip and sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES >> 30} GB")
             if (version := int(archive["format_version"])) == FORMAT_VERSION:
                 pools = {name: archive[name].astype(name, copy=False) for name in ("float32", "int32")}

@@ -30,7 +30,7 @@ def _filter_and_deformation(model: Any, symbol: int) -> tuple[Floats, Floats]:
     entry = _at(model.filters, _at(model.symbols, rule.rhs).filter)
     weights = _block(model, entry).reshape((*map(int, entry.size), CHANNELS), order="F")
     cost = getattr(rule, "def")
-    deformation = _block(model, cost) * np.float32([1, -1 if cost.flip else 1, 1, 1])
+    deformation = _block(model, cost) * np.array([1, -1 if cost.flip else 1, 1, 1], np.float32)
     return mirror(weights) if entry.flip else np.ascontiguousarray(weights), deformation
 
 

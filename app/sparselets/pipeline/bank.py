@@ -13,8 +13,8 @@ from sparselets.pipeline.arrays import Shorts, Table, Words, as_words, records
 from sparselets.pipeline.jit import inline
 
 # A 7-bit feature is round(value · scale). Orientations are at most 0.4, and textures at most 0.85.
-FEATURE_SCALE = np.repeat(np.float32([127 / 0.4, 127 / 0.85, 127]), [27, 4, 1])
-OUTSIDE = np.uint8([0] * 31 + [127])  # a cell beyond the image
+FEATURE_SCALE = np.repeat(np.array([127 / 0.4, 127 / 0.85, 127], np.float32), [27, 4, 1])
+OUTSIDE = np.array([0] * 31 + [127], np.uint8)  # a cell beyond the image
 CELL_WORDS = CHANNELS // 4
 SCORE_UNIT = 2048  # integer scores per unit of SVM score
 MAX_RESPONSE = 16383  # a filter's response is held to ± this, so that int16 sums have room

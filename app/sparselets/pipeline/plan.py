@@ -85,7 +85,8 @@ def _tap_count(source: int, target: int) -> int:
 def _fill_taps(taps: Shorts, start: int, count: int, source: int, target: int) -> None:
     """Area averaging when shrinking, linear interpolation when enlarging.
 
-    An output is first + Σ weight·(other − first), so a flat region stays exactly flat, whatever the rounding.
+    An output is first + Σ weight·(first − other), so a flat region stays exactly flat, whatever the rounding.
+    Weights are negative because Q15 holds −1, but not 1.
     """
     for index in range(target):
         # The span that is averaged, in units of 1 / (2·target) source pixels.
@@ -95,7 +96,7 @@ def _fill_taps(taps: Shorts, start: int, count: int, source: int, target: int) -
         taps[start + index * count] = first
         for tap in range(1, count):
             covered = min(low + length, 2 * target * (first + tap + 1)) - max(low, 2 * target * (first + tap))
-            taps[start + index * count + tap] = min((max(covered, 0) * 32768 + length // 2) // length, 32767)
+            taps[start + index * count + tap] = -((max(covered, 0) * 32768 + length // 2) // length)
 
 
 def make_plan(

@@ -31,7 +31,7 @@ def as_frame(image: NDArray) -> Bytes:
         raise InputError(f"An image must have dtype uint8, not {image.dtype}.")
     if image.ndim != 2 and (image.ndim != 3 or image.shape[2] not in (1, 3, 4)):
         raise InputError(f"An image must have shape (height, width) or (height, width, 3), not {image.shape}.")
-    _check_size(*image.shape[:2], "The frame is")
+    _check_size(image.shape[0], image.shape[1], "The frame is")
     colours = np.atleast_3d(image)[..., :3]
     return np.ascontiguousarray(colours if colours.shape[2] == 3 else colours.repeat(3, axis=2))
 
@@ -47,8 +47,8 @@ class Request:
         self._bank, self._settings, self._method = bank, settings, method
         self.levels_per_octave = settings.levels_per_octave or LEVELS_PER_OCTAVE.get(method, 5)
         classes = bank.model.classes
-        self._slopes = np.float32([each.slope for each in classes])
-        self._intercepts = np.float32([each.intercept for each in classes])
+        self._slopes = np.array([each.slope for each in classes], np.float32)
+        self._intercepts = np.array([each.intercept for each in classes], np.float32)
         self.plan = lru_cache(16)(self._plan)
         self.thresholds = lru_cache(4)(self._thresholds)
 
