@@ -156,8 +156,8 @@ class Detector:
                 self._leave_gpu(error)
                 for each in filter(None, unfinished):
                     self._submit(each)
-                while self._in_flight:
-                    self._collect()
+                    if self._in_flight:
+                        self._collect()
 
     def _submit(self, job: _Job) -> None:
         job.plan = self._request.plan(*job.frame.shape[:2])

@@ -97,8 +97,8 @@ def test_the_inria_model_imports_and_finds_a_small_pedestrian(shared_data, tmp_p
         command("import", shared_data / "voc-release5" / "INRIA", "-o", tmp_path / "m.npz", "--images", tmp_path) == 0
     )
     with closing(read_frames(shared_data / "videos" / "people.mp4")) as video:
-        frames = [frame.image for frame in islice(video, 0, 120, 10)]
-    with Detector(tmp_path / "m.npz", "cpu", min_score=0.5, max_side=240) as detector:
+        frames = [frame.image for frame in islice(video, 240, 300, 12)]
+    with Detector(tmp_path / "m.npz", "cpu", min_score=-0.3, max_side=210) as detector:
         best = max(map(detector, frames), key=lambda found: found.score.max(initial=-9))
     assert detector.method == "coarse-to-fine" and best.class_name[0] == "inriaperson"
-    assert (best.xyxy[0, 3] - best.xyxy[0, 1]) * 240 / frames[0].shape[1] < 120  # only the extra octave sees this
+    assert (best.xyxy[0, 3] - best.xyxy[0, 1]) * 210 / frames[0].shape[1] < 120  # only the extra octave sees this

@@ -20,7 +20,7 @@ from sparselets.pipeline.plan import Plan
 class DenseSearch(WindowSearch):
     def __init__(self, bank: Bank, pool: Pool, sparse: bool = False) -> None:
         super().__init__(bank, pool, sparse, bank.stars.roots, OUTSIDE)
-        numbers: Words = self._members[:, :, None] * bank.part_count + np.arange(bank.part_count, dtype=np.int32)
+        numbers = (self._members[:, :, None] * bank.part_count + np.arange(bank.part_count)).astype(np.int32)
         self._part_numbers = numbers.reshape(len(numbers), -1)
         if bank.part_count and not sparse:
             self._parts = group(bank.stars.parts, self._part_numbers.reshape(-1, GROUP))
@@ -83,4 +83,4 @@ class DenseSearch(WindowSearch):
         (index,), (slot,) = np.nonzero(self._members == component)
         parts, (_, count, stride) = self._bank.part_count, self._part_run(level)
         responses = self._respond(0, level, int(index))[slot * parts : (slot + 1) * parts, self._at : self._at + count]
-        return responses.reshape(parts, -1, stride)[:, PART:, PART:] / np.float32(SCORE_UNIT)
+        return (responses.reshape(parts, -1, stride)[:, PART:, PART:] / SCORE_UNIT).astype(np.float32)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import maximum_filter
 
+from sparselets.learn.dictionary import parts_of
 from sparselets.learn.proposals import principal_components
 from sparselets.learn.survey import LevelSurvey, crop, sample_patches
 from sparselets.model.types import CHANNELS, PART, REACH, Cascade, Component, Model, Projection
@@ -48,12 +49,9 @@ def _placed(windows: NDArray, component: Component, filters: NDArray, offsets: N
 
 def _reconstruction(model: Model, component: Component) -> NDArray:
     assert model.dictionary is not None and component.activations is not None
-    side, code = model.dictionary.shape[1], component.activations
-    tiles = np.einsum("pta,ptaijc->ptijc", code.weights, model.dictionary[code.atoms])
-    return (
-        tiles.reshape(-1, PART // side, PART // side, side, side, CHANNELS)
-        .swapaxes(2, 3)
-        .reshape(component.parts.shape)
+    code = component.activations
+    return parts_of(
+        np.einsum("pta,ptaijc->ptijc", code.weights, model.dictionary[code.atoms]), model.dictionary.shape[1]
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from sparselets.learn.survey import LevelSurvey, sample_patches
 from sparselets.model.types import CHANNELS, PART, Activations, Model, mirror
@@ -16,6 +17,7 @@ from sparselets.settings import ACTIVE, ATOMS, SIDE
 
 _PATCHES = 40_000
 _ROUNDS = 20
+_BATCH = 1024
 _HEADROOM = 3  # activations of classes that are added later may be this much larger, and still within ±1
 
 
@@ -34,25 +36,36 @@ def tiles_of(model: Model, side: int) -> NDArray:
     return parts.reshape(-1, across, side, across, side, CHANNELS).swapaxes(2, 3).reshape(-1, side * side * CHANNELS)
 
 
+def parts_of(tiles: NDArray, side: int) -> NDArray:
+    """The inverse of `tiles_of`: (parts, 6, 6, 32)."""
+    across = PART // side
+    return tiles.reshape(-1, across, across, side, side, CHANNELS).swapaxes(2, 3).reshape(-1, PART, PART, CHANNELS)
+
+
+def as_matrix(chosen: NDArray, weights: NDArray, atoms: int) -> csr_array:
+    """Activations (n, active) as (n, atoms)."""
+    starts = np.arange(len(chosen) + 1) * chosen.shape[1]
+    return csr_array((weights.ravel(), chosen.ravel(), starts), shape=(len(chosen), atoms), copy=True)
+
+
 def matching_pursuit(targets: NDArray, atoms: NDArray, active: int) -> tuple[NDArray, NDArray]:
-    """Orthogonal matching pursuit, for all targets at once: the chosen atoms (n, active) and their weights."""
+    """Orthogonal matching pursuit: the chosen atoms (n, active) and their weights.
+
+    It takes many targets at a time, where scikit-learn's loops over them in Python.
+    """
     norms = np.linalg.norm(atoms, axis=1)
-    gram, products = atoms @ atoms.T + 1e-9 * np.diag(norms**2), targets @ atoms.T
-    chosen, residual = np.empty((len(targets), 0), np.int64), products
-    for _ in range(min(active, len(atoms))):
-        gain = np.abs(residual) / norms
-        np.put_along_axis(gain, chosen, -1, axis=1)
-        chosen = np.column_stack([chosen, gain.argmax(1)])
-        wanted = np.take_along_axis(products, chosen, axis=1)
-        weights = np.linalg.solve(gram[chosen[:, :, None], chosen[:, None, :]], wanted[..., None])[..., 0]
-        residual = products - _dense(chosen, weights, len(atoms)) @ gram
-    return chosen, weights
-
-
-def _dense(chosen: NDArray, weights: NDArray, atoms: int) -> NDArray:
-    codes = np.zeros((len(chosen), atoms))
-    np.put_along_axis(codes, chosen, weights, axis=1)
-    return codes
+    gram, directions, results = atoms @ atoms.T + 1e-9 * np.diag(norms**2), atoms.T / norms, []
+    for batch in np.array_split(targets, 1 + len(targets) // _BATCH):
+        chosen, residual, products = np.empty((len(batch), 0), np.int64), batch, batch @ atoms.T
+        for _ in range(min(active, len(atoms))):
+            gain = np.abs(residual @ directions)
+            np.put_along_axis(gain, chosen, -1, axis=1)
+            chosen = np.column_stack([chosen, gain.argmax(1)])
+            wanted = np.take_along_axis(products, chosen, axis=1)
+            weights = np.linalg.solve(gram[chosen[:, :, None], chosen[:, None, :]], wanted[..., None])[..., 0]
+            residual = batch - as_matrix(chosen, weights, len(atoms)) @ atoms
+        results.append((chosen, weights))
+    return np.concatenate([each[0] for each in results]), np.concatenate([each[1] for each in results])
 
 
 def learn_atoms(targets: NDArray, count: int, active: int, rounds: int = _ROUNDS) -> NDArray:
@@ -62,8 +75,8 @@ def learn_atoms(targets: NDArray, count: int, active: int, rounds: int = _ROUNDS
     atoms = targets[random.permutation(len(targets))[:count]]
     for _ in range(rounds):
         atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
-        codes = _dense(*matching_pursuit(targets, atoms, active), len(atoms))
-        usage = codes.T @ codes
+        codes = as_matrix(*matching_pursuit(targets, atoms, active), len(atoms))
+        usage = (codes.T @ codes).toarray()
         atoms = np.linalg.solve(usage + 1e-9 * usage.trace() / len(atoms) * np.eye(len(atoms)), codes.T @ targets)
         unused = np.flatnonzero(usage.diagonal() == 0)
         atoms[unused] = targets[np.argsort(-np.square(targets - codes @ atoms).sum(1))[: len(unused)]]
@@ -88,7 +101,7 @@ def encode(model: Model, levels: list[LevelSurvey], active: int = ACTIVE) -> Mod
     (mean, root), tiles = patch_statistics(levels, side), tiles_of(model, side)
     chosen, weights = matching_pursuit(tiles @ root, atoms @ root, active)
     weights = weights.clip(-1, 1)
-    errors = (tiles - _dense(chosen, weights, len(atoms)) @ atoms) @ mean
+    errors = (tiles - as_matrix(chosen, weights, len(atoms)) @ atoms) @ mean
     shape = (len(model.components), -1, (PART // side) ** 2, chosen.shape[1])
     codes = zip(
         chosen.reshape(shape).astype(np.int32),
