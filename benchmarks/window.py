@@ -24,7 +24,7 @@ from typing import Any
 import cv2
 import numpy as np
 import psutil
-from PyQt6.QtCore import QEventLoop, QTimer
+from PyQt6.QtCore import QEventLoop, Qt, QTimer
 
 from sparselets.settings import Settings
 from sparselets.ui.application import create_application
@@ -94,7 +94,7 @@ def clip(width: int, height: int) -> str:
 
 def wait(seconds: float) -> None:
     loop = QEventLoop()
-    QTimer.singleShot(round(seconds * 1000), loop.quit)
+    QTimer.singleShot(round(seconds * 1000), Qt.TimerType.PreciseTimer, loop.quit)
     loop.exec()
 
 

@@ -90,8 +90,8 @@ def new_player(webcam, tmp_path):
 @pytest.fixture
 def new_window(qapp, qtbot, new_player):
     """Makes real windows, with the keyboard's focus. None may leave a widget behind."""
-    from driver import Driver
     from PyQt6.QtCore import QEvent
+    from window_driver import Driver
 
     drivers = []
 

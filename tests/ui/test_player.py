@@ -298,3 +298,10 @@ def test_a_wrong_window_setting_is_named(tmp_path, text, named):
     (tmp_path / "settings.yaml").write_text(f"window:\n  {text}\n")
     with pytest.raises(InputError, match=named):
         Kept({}, None, tmp_path / "settings.yaml")
+
+
+def test_a_playlist_stream_that_comes_in_bursts_is_paced(new_player, stream):
+    player = new_player(stream.url.replace(".ts", ".m3u8"))
+    until(lambda: player.result and player.result.captured.frame.time > 1)
+    first, last = player.shown[0].captured, player.result.captured
+    assert last.decoded - first.decoded > (last.frame.time - first.frame.time) / 2

@@ -4,10 +4,10 @@ import threading
 
 import numpy as np
 import pytest
-from driver import answer, choose, click, wait
 from PyQt6.QtCore import Qt
 from PyQt6.QtTest import QTest
 from stand_ins import Reader, number_of
+from window_driver import answer, choose, click, wait
 
 from sparselets import read_frames
 from sparselets.video.draw import class_colour

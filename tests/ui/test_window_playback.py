@@ -1,6 +1,7 @@
 """Playback and export, in the real window."""
 
 import json
+import random
 import shutil
 import subprocess
 import sys
@@ -9,12 +10,12 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from driver import LEFT, answer, answer_with_file, choose, click, pixels, wait
 from PyQt6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PyQt6.QtGui import QDragEnterEvent, QDropEvent
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QMessageBox
 from stand_ins import Reader, number_of, numbered, write_clip
+from window_driver import LEFT, answer, answer_with_file, choose, click, pixels, wait
 
 from sparselets import read_frames
 from sparselets.video.draw import class_colour
@@ -175,3 +176,17 @@ def test_a_photo_is_exported_beside_itself(new_window, tmp_path):
     QTest.keyClick(driver.window.export, Qt.Key.Key_Return)
     finished(driver.window.export)
     assert tuple(read_image(tmp_path / "photo-detected.png")[120, 20]) == class_colour(0)
+
+
+def test_any_keys_in_any_order_leave_it_working(new_window, clip, tmp_path):
+    write_image(tmp_path / "photo.png", numbered(3))
+    driver, chance = new_window(clip), random.Random(3)
+    keys = "Space , . Left Right Home N Shift+N [ ] L M PgUp PgDown P H R T + - D G F Esc Ctrl+R".split()  # noqa: SIM905
+    for _ in range(150):
+        if chance.random() < 0.1:
+            driver.player.open(*chance.sample([clip, str(tmp_path / "photo.png"), "sample:"], chance.randint(0, 3)))
+        driver.press(chance.choice(keys))
+        QTest.qWait(chance.randrange(8))
+    driver.player.open(clip)
+    wait(lambda: driver.player.playlist == [clip] and driver.player.monitor.frames_shown)
+    assert driver.canvas.message() is None

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from driver import answer_with_file, choose, pixels, wait
+from window_driver import answer_with_file, choose, pixels, wait
 
 from sparselets.settings import Settings
 from sparselets.ui import theme

@@ -1,6 +1,8 @@
 """Starting and ending the Qt application."""
 
+import ctypes
 import os
+import platform
 import signal
 import sys
 from types import TracebackType
@@ -13,6 +15,8 @@ from sparselets.ui.window import Window
 from sparselets.video.play.player import Player
 from sparselets.video.play.preferences import Kept
 from sparselets.video.play.threads import explain
+
+M_ARENA_MAX = -8
 
 
 def create_application() -> QApplication:
@@ -28,6 +32,8 @@ def create_application() -> QApplication:
     apply_theme(application)
     # The detector takes the GIL back after each kernel, and by default would wait 5 ms for it each time.
     sys.setswitchinterval(0.0005)
+    if platform.libc_ver()[0] == "glibc":  # it gives each thread a heap, and each would keep its freed frames
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     return application
 
 

@@ -53,6 +53,8 @@ class Bars:
         self.clock.setIndent(10)
         self._buttons: dict[str, QToolButton] = {}
         self.tools = self._bar(TOOLS, 18, Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.tools.ensurePolished()
+        self._tools_width = self.tools.sizeHint().width()
         self.transport = self._bar(TRANSPORT, 22, Qt.ToolButtonStyle.ToolButtonIconOnly)
 
     def _bar(self, names: str, icon_size: int, style: Qt.ToolButtonStyle) -> QToolBar:
@@ -79,6 +81,13 @@ class Bars:
             else:
                 bar.addAction(self._actions[name])
         return bar
+
+    def fit(self, width: int) -> None:
+        """The tool bar gives up its words rather than its buttons."""
+        style = Qt.ToolButtonStyle
+        chosen = style.ToolButtonTextBesideIcon if width >= self._tools_width else style.ToolButtonIconOnly
+        self.tools.setToolButtonStyle(chosen)
+        self._buttons["Camera"].setToolButtonStyle(chosen)
 
     def refresh(self) -> None:
         player, actions, source = self._player, self._actions, self._player.source

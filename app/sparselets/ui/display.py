@@ -9,7 +9,7 @@ from pathlib import Path
 
 DEBIAN_PACKAGES = (
     "libegl1 libgl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon-x11-0 libxcb-cursor0 libxcb-icccm4 "
-    "libxcb-keysyms1 libxcb-shape0 libxcb-xkb1 libpulse0"
+    "libxcb-keysyms1 libxcb-shape0 libxcb-xkb1 libpulse0 libxrandr2 libgssapi-krb5-2"
 )
 
 

@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import TypeVar
 
 from PyQt6.QtCore import QEvent, Qt, QTimer
-from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PyQt6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QResizeEvent
 from PyQt6.QtWidgets import QDockWidget, QMainWindow, QVBoxLayout, QWidget
 
 from sparselets.ui.actions import PREFERENCES, create_actions
@@ -228,6 +228,9 @@ class Window(QMainWindow):
         self.export = self.export or ExportDialog(self.player, self.relay, self)
         self.export.show()
         self.export.activateWindow()
+
+    def resizeEvent(self, event: QResizeEvent | None) -> None:
+        self.bars.fit(self.width())
 
     def changeEvent(self, event: QEvent | None) -> None:
         super().changeEvent(event)
