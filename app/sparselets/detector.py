@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from sparselets.cpu import rigid
 from sparselets.cpu.engine import CpuEngine
 from sparselets.cuda.engine import CudaEngine
 from sparselets.errors import DeviceError, InputError
@@ -47,6 +48,7 @@ class Detector:
         model: the path of a model file, or a loaded `Model`. None is the one that ships.
         device: "cpu", "cuda", or "auto", which takes a working GPU if there is one; see `notice`.
         method: one of `settings.METHODS`. "auto" is "coarse-to-fine" on the CPU and "sparselets" on CUDA.
+            Rigid models run on the CPU, by "coarse-to-fine", "exact" or "cascade".
         classes: the names to look for; None is all. Fewer classes take less time.
         min_confidence: from 0 to 1. 0 keeps all scores above −1.1.
         min_score: a raw SVM score, which replaces `min_confidence`.
@@ -85,20 +87,27 @@ class Detector:
         self._results = Results(self._bank, self.model.class_names)
         self._lock, self._closed = threading.Lock(), False
         self._in_flight: deque[_Job] = deque()
+        if self.model.resolutions and (device == "cuda" or method not in ("auto", *rigid.METHODS)):
+            self.model.require_stars("CUDA" if device == "cuda" else f"The method {method!r}")
         if device == "cuda" and method not in ("auto", *CUDA_METHODS):
             raise InputError(f"The method {method!r} runs only on the CPU.")
+        on_gpu = device != "cpu" and method in ("auto", *CUDA_METHODS) and not self.model.resolutions
         try:
-            self._start("cuda" if device != "cpu" and method in ("auto", *CUDA_METHODS) else "cpu")
+            self._start("cuda" if on_gpu else "cpu")
         except DeviceError as error:
             self._leave_gpu(error)
 
     def _start(self, device: str) -> None:
-        method = self.settings.method
-        if method == "auto":
-            method = self._bank.best_method("sparselets" if device == "cuda" else "coarse-to-fine")
-        self._engine: Engine = (
-            CudaEngine(self._bank, method) if device == "cuda" else CpuEngine(self._bank, method, self.settings.threads)
-        )
+        method, threads = self.settings.method, self.settings.threads
+        if self.model.resolutions:
+            method = "coarse-to-fine" if method == "auto" else method
+            self._engine: Engine = rigid.RigidEngine(self._bank.model, method, threads)
+        else:
+            if method == "auto":
+                method = self._bank.best_method("sparselets" if device == "cuda" else "coarse-to-fine")
+            self._engine = (
+                CudaEngine(self._bank, method) if device == "cuda" else CpuEngine(self._bank, method, threads)
+            )
         self.device, self.method, self._request = device, method, Request(self._bank, self.settings, method)
 
     def _leave_gpu(self, error: DeviceError) -> None:
@@ -171,6 +180,11 @@ class Detector:
         placements, job = self._engine.collect(), self._in_flight.popleft()
         assert job.plan is not None
         job.found = self._results(placements, job.plan, job.thresholds)
+
+    @property
+    def operations(self) -> int | None:
+        """With a rigid model, the multiply-adds of filters and features in all calls so far."""
+        return self._engine.search.operations if isinstance(self._engine, rigid.RigidEngine) else None
 
     def prepare(self) -> None:
         """Compile or load the kernels now, instead of in the first call."""

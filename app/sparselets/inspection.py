@@ -19,6 +19,7 @@ class Inspection:
     """Maps have one value for each cell of a level. A cell of level l covers 8 / scales[l] pixels of the image."""
 
     def __init__(self, model: Model, image: Bytes, settings: Settings | None = None) -> None:
+        model.require_stars("Looking inside")
         frame, self._model, self._pool = as_frame(image), model, Pool(1)
         plan = Request(Bank(model), replace(settings or Settings(), classes=None), "exact").plan(*frame.shape[:2])
         if plan is None:

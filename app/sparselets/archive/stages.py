@@ -29,6 +29,7 @@ class Stages:
     """One thread's buffers. `model` must be on the index's projections or dictionary; see `adapt`."""
 
     def __init__(self, index: Index, model: Model) -> None:
+        model.require_stars("An index")
         bank, pool, sparse = Bank(model), Pool(1), index.store == "sparselets"
         self._features, self._classes = Features(pool), bank.stars.components["class_index"]
         self._search = DenseSearch(bank, pool, sparse=True) if sparse else CoarseToFine(bank, pool)
@@ -70,6 +71,7 @@ class Stages:
 
 def adapt(model: Model, reference: Model, index: Index) -> Model:
     """The model's classes on the reference's dictionary or projections, which stay as they are."""
+    model.require_stars("Searching an index")
     model = replace(model, extra_octave=reference.extra_octave)
     if index.store == "sparselets":
         code = reference.components[0].activations

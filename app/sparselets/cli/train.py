@@ -3,13 +3,14 @@
 import time
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from sparselets.cli.evaluate import Annotations, Images
 from sparselets.cli.import_ import Active, Atoms, Side
 from sparselets.cli.options import Overwrite, console, messages, progress_bar
+from sparselets.errors import InputError
 from sparselets.output import check_output
 from sparselets.settings import ACTIVE, ATOMS, SIDE
 
@@ -26,6 +27,10 @@ def train(
         str | None, typer.Option(metavar="NAME", help="A list in ImageSets/Main. Default: trainval, else train.")
     ] = None,
     images: Images = None,
+    kind: Annotated[
+        Literal["star", "rcfl"], typer.Option(help="Star models with parts, or rigid models of several resolutions.")
+    ] = "star",
+    resolutions: Annotated[int | None, typer.Option(min=1, max=3, help="With --kind rcfl. Default: 3.")] = None,
     shapes: Annotated[
         int | None,
         typer.Option(min=1, max=20, help="Root shapes of a class, each also mirrored. Default: 1 to 5, by the data."),
@@ -41,10 +46,15 @@ def train(
     from sparselets.evaluation.dataset import TRAINING_SPLITS, read_dataset
     from sparselets.learn import training
     from sparselets.learn.learner import Recipe
+    from sparselets.learn.rigid import RigidRecipe
     from sparselets.model.file import load_model
 
     check_output(output, overwrite, [data])
     recipe = Recipe(shapes=shapes, seed=seed, atoms=atoms, active=active, side=side)
+    if kind == "rcfl":
+        recipe = RigidRecipe(shapes=shapes or 1, seed=seed, resolutions=resolutions or RigidRecipe.resolutions)
+    elif resolutions:
+        raise InputError("--resolutions needs --kind rcfl")
     base = None if add_to is None else load_model(None if add_to == "default" else add_to)
     dataset = read_dataset(data, split or TRAINING_SPLITS, images)
     counts = dataset.counts

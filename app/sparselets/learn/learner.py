@@ -1,7 +1,7 @@
 """One class while it is trained: its weights, its examples, and the background that it finds hard."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -141,7 +141,7 @@ class Learner:
         }
 
     def restore(self, state: dict[str, NDArray]) -> None:
-        self._restructure(Structure(self.structure.roots, state["anchors"]))
+        self._restructure(replace(self.structure, anchors=state["anchors"]))
         self.solver.restore(state)
         self.weights, self._known = Weights(*(state[f"weights_{name}"] for name in Weights._fields)), len(state["rows"])
         photos, counts = state["suspect_counts"].T.astype(int)

@@ -25,6 +25,9 @@ from sparselets.learn.initial import ROOT_AREA
 from sparselets.learn.learner import Learner, Recipe
 from sparselets.learn.photos import TrainingPhotos
 from sparselets.learn.prepare import prepare, spread
+from sparselets.learn.rigid import RigidLearner, RigidRecipe
+from sparselets.learn.rigid_cascade import with_thresholds
+from sparselets.learn.rigid_trainer import STEPS, RigidTrainer
 from sparselets.learn.schedule import run_step, schedule
 from sparselets.learn.trainer import OBJECT_OVERLAP, Progress, Trainer
 from sparselets.model.file import load_model, save_model
@@ -89,6 +92,9 @@ def train(
     """
     recipe, names = recipe or Recipe(), choose_classes(dataset, classes, base)
     if base:
+        if base.resolutions != getattr(recipe, "resolutions", 0):
+            kind = f"--kind rcfl --resolutions {base.resolutions}" if base.resolutions else "--kind star"
+            raise InputError(f"A model's classes are all of one kind. To add to this one, train with {kind}")
         recipe = replace(recipe, parts=len(base.components[0].parts))
     photos = TrainingPhotos(dataset, names)
     check_examples(photos, names)
@@ -100,8 +106,14 @@ def train(
             finished = checkpoint.path(f"batch-{batch}.npz")
             if checkpoint.stage is None or not finished.is_file():
                 prefix = f"Classes {batch * BATCH + 1}–{batch * BATCH + len(members)}: " if len(batches) > 1 else ""
-                learners = [Learner(name, photos, recipe) for name in members]
-                trainer = Trainer(learners, photos, pool, progress, bool(base and base.extra_octave))
+                learners = [
+                    RigidLearner(name, photos, recipe)
+                    if isinstance(recipe, RigidRecipe)
+                    else Learner(name, photos, recipe)
+                    for name in members
+                ]
+                passes = RigidTrainer if isinstance(recipe, RigidRecipe) else Trainer
+                trainer = passes(learners, photos, pool, progress, bool(base and base.extra_octave))
                 with threadpool_limits(1):  # the classes already keep every core busy
                     _learn_weights(trainer, recipe, checkpoint, batch, prefix)
                 save_model(_finish(trainer, recipe, model, threads, prefix), finished)
@@ -115,7 +127,7 @@ def train(
 
 
 def _learn_weights(trainer: Trainer, recipe: Recipe, checkpoint: Checkpoint, batch: int, prefix: str) -> None:
-    steps, saved = schedule(len(trainer.photos)), time.monotonic()
+    steps, saved = STEPS if isinstance(recipe, RigidRecipe) else schedule(len(trainer.photos)), time.monotonic()
     offset = batch * len(steps)
     first = 0 if checkpoint.stage is None else max(checkpoint.stage + 1 - offset, 0)
     if first:
@@ -134,11 +146,15 @@ def _learn_weights(trainer: Trainer, recipe: Recipe, checkpoint: Checkpoint, bat
 
 
 def _finish(trainer: Trainer, recipe: Recipe, base: Model | None, threads: int | None, prefix: str) -> Model:
-    trainer.title = f"{prefix}Box prediction"
-    images = map(trainer.photos.pixels, spread(range(len(trainer.photos))))
-    sparselets = recipe.atoms, recipe.active, recipe.side
-    model = with_box_predictors(trainer)
-    model = prepare(model, images, base, *sparselets, report=lambda title: trainer.progress(prefix + title, 0, 0))
+    if isinstance(recipe, RigidRecipe):
+        trainer.progress(f"{prefix}Learning cascade thresholds", 0, 0)
+        model = with_thresholds(trainer.bank.model, trainer.photos, trainer.photos.pixels)
+    else:
+        trainer.title = f"{prefix}Box prediction"
+        images = map(trainer.photos.pixels, spread(range(len(trainer.photos))))
+        sparselets = recipe.atoms, recipe.active, recipe.side
+        model = with_box_predictors(trainer)
+        model = prepare(model, images, base, *sparselets, report=lambda title: trainer.progress(prefix + title, 0, 0))
     model = _cross_calibrate(trainer, model, threads, f"{prefix}Confidence")
     return replace(model, classes=base.classes + model.classes) if base else model
 
@@ -152,7 +168,7 @@ def _cross_calibrate(trainer: Trainer, model: Model, threads: int | None, title:
         chosen = np.arange(len(photos)) * _FOLDS // len(photos) == fold  # in runs: neighbours may be near copies
         classes = trainer.over_learners(partial(Learner.without, photos=chosen))
         components = [
-            replace(kept, root=new.root, parts=new.parts, deformation=new.deformation, bias=new.bias)
+            replace(kept, root=new.root, parts=new.parts, deformation=new.deformation, bias=new.bias, rigid=new.rigid)
             for kept, new in zip(model.components, Model(tuple(classes)).components, strict=True)
         ]
         blind = model.with_components(components)

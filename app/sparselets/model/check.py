@@ -9,6 +9,7 @@ from sparselets.model.types import CHANNELS, PART, Component, Model
 MAX_COMPONENTS = 4096
 MAX_ROOT_SIDE = 48
 MAX_PARTS = 16
+MAX_RESOLUTIONS = 3
 
 
 def _require(condition: object, problem: str) -> None:
@@ -46,6 +47,14 @@ def _check_component(model: Model, name: str, component: Component, parts: int) 
     if component.cascade:
         shapes.append(("cascade", component.cascade.thresholds, (2, parts + 1, 2)))
         _require(sorted(component.cascade.order) == list(range(parts)), f"the cascade of {name!r} misses a part")
+    steps = len(component.pyramid) - 1
+    _require(model.resolutions == (steps + 1 if component.rigid else 0), f"{name!r} is of another kind than the rest")
+    if component.rigid:
+        _require(not parts and steps < MAX_RESOLUTIONS, f"{name!r} is rigid, but has parts or too many resolutions")
+        _require(rows % 2**steps == columns % 2**steps == 0, f"the root of {name!r} cannot be halved {steps} times")
+        shapes.append(("cascade", component.rigid.thresholds, (steps,)))
+        for halvings, weights in enumerate(reversed(component.pyramid)):
+            shapes.append(("filter", weights, (rows >> halvings, columns >> halvings, CHANNELS)))
     for what, array, wanted in shapes:
         _require(array.shape == wanted, f"the {what} of {name!r} should have shape {wanted}, not {array.shape}")
     inside = _within(component.anchors, 0, np.array([2 * columns - PART, 2 * rows - PART]))

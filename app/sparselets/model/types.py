@@ -1,4 +1,4 @@
-"""Mixtures of star models, and what is derived from them to search faster."""
+"""Mixtures of star models, what is derived from them to search faster, and rigid models of several resolutions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -50,6 +50,14 @@ class Cascade:
 
 
 @dataclass(frozen=True, eq=False)
+class Rigid:
+    """In place of parts: filters of the whole object above the root, each half the size of the next."""
+
+    coarser: tuple[Floats, ...]  # each (rows, columns, 32), coarsest first; there may be none
+    thresholds: Floats  # (len(coarser),): the partial score, without bias, that the cascade needs after each
+
+
+@dataclass(frozen=True, eq=False)
 class Component:
     """One root and its parts, which lie one octave below it."""
 
@@ -63,6 +71,12 @@ class Component:
     coarse: Proposal | None = None
     fine: Proposal | None = None
     cascade: Cascade | None = None
+    rigid: Rigid | None = None  # with it, the root starts one octave lower, where a star's parts do
+
+    @property
+    def pyramid(self) -> tuple[Floats, ...]:
+        """The filters of the whole object, coarsest first."""
+        return (*self.rigid.coarser, self.root) if self.rigid else (self.root,)
 
     @property
     def coarse_shape(self) -> tuple[int, int]:
@@ -110,6 +124,16 @@ class Model:
     @property
     def components(self) -> tuple[Component, ...]:
         return tuple(component for each in self.classes for component in each.components)
+
+    @property
+    def resolutions(self) -> int:
+        """Of a rigid model; 0 for star models."""
+        first = self.classes[0].components[0]
+        return len(first.pyramid) if first.rigid else 0
+
+    def require_stars(self, purpose: str) -> None:
+        if self.resolutions:
+            raise InputError(f"{purpose} needs star models, and this model is rigid (kind rcfl).")
 
     def select(self, names: Sequence[str] | None) -> Self:
         """This model with only the named classes, in the model's order."""

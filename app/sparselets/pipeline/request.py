@@ -17,6 +17,7 @@ from sparselets.settings import MAX_FRAME_PIXELS, Settings
 LOWEST_SCORE = -1.1  # accuracy gains nothing from lower ones
 MAX_SIDE = 16_000  # keys have 12 bits for a position
 LEVELS_PER_OCTAVE = {"coarse-to-fine": 4}
+RIGID_LEVELS = 5  # per octave, for every method
 SPARSELET_MARGIN = 0.15  # how far below its threshold an approximate score is still worth rescoring
 BUDGET = 1000  # for 20 classes at 640×480
 RESCORED = 4  # times the budget: the most sparselet candidates that are rescored
@@ -45,7 +46,8 @@ def _check_size(height: float, width: float, subject: str) -> None:
 class Request:
     def __init__(self, bank: Bank, settings: Settings, method: str) -> None:
         self._bank, self._settings, self._method = bank, settings, method
-        self.levels_per_octave = settings.levels_per_octave or LEVELS_PER_OCTAVE.get(method, 5)
+        usual = RIGID_LEVELS if bank.model.resolutions else LEVELS_PER_OCTAVE.get(method, 5)
+        self.levels_per_octave = settings.levels_per_octave or usual
         classes = bank.model.classes
         self._slopes = np.array([each.slope for each in classes], np.float32)
         self._intercepts = np.array([each.intercept for each in classes], np.float32)
@@ -57,7 +59,7 @@ class Request:
         """The longer side, in pixels at scale 1, from which a typical component finds objects: 88 for VOC's."""
         table = self._bank.stars.components
         side = np.median([np.maximum(own["rows"], own["columns"]).max() for own in _by_class(table)])
-        return int(side * CELL) // (2 if self._bank.model.extra_octave else 1)
+        return int(side * CELL) >> (self._bank.model.extra_octave + bool(self._bank.model.resolutions))
 
     def _plan(self, height: int, width: int) -> Plan | None:
         settings = self._settings
