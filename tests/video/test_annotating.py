@@ -55,6 +55,12 @@ def test_no_box_is_carried_over_a_cut_or_between_photos():
     assert tracker.track(detector, Frame(frames[0].image)).tracker_id is None
 
 
+def test_a_newcomer_that_touches_someone_shows_only_if_it_lasts():
+    alone, both = [[*PERSON, 0.9, 0]], [[*PERSON, 0.9, 0], [170, 100, 270, 400, 0.7, 0]]
+    assert ids([alone] * 3 + [both] * 3 + [alone] * 9) == [[1]] * 15
+    assert ids([alone] * 3 + [both] * 12)[-1] == [1, 2]
+
+
 def test_a_false_alarm_in_one_frame_does_not_linger():
     assert ids([[[*PERSON, 0.9, 0]], [], []]) == [[1], [], []]
 

@@ -18,6 +18,7 @@ KEEP = 0.25  # a track lives on detections down to this share of the confidence 
 MATCH = 0.25  # overlap with a track's predicted box that continues it
 SAME_PLACE = 0.6  # overlap at which boxes of two classes are one object
 INSIDE = 0.6  # share of a box within another of its class at which they are one object
+TOUCH, PROBATION = 0.15, 0.3  # a new box with this share in an older one of its class waits so many seconds
 HOLD = 0.35  # seconds that an established track is shown without a detection
 REMEMBER = 1.0  # seconds that its id waits for it
 POSITION, SIZE, SPEED, BELIEF = 0.08, 0.25, 0.35, 0.2  # time constants of the smoothing, in seconds
@@ -117,14 +118,19 @@ class Tracker:
                 seen = boxes[row], scores[row], confidences[row], found.parts[row]
                 tracks.append(_Track(0, classes[row], str(found.class_name[row]), *seen, time, time, time))
 
-        shown = self._choose(tracks, time, size)
+        shown, waiting = self._choose(tracks, time, size)
         self._tracks = [track for track in tracks if track.number]
+        self._tracks += [track for track in waiting if track.confidence >= start]
         return _detections(shown, found, size)
 
-    def _choose(self, tracks: list[_Track], time: float, size: tuple[int, int]) -> list[_Track]:
-        """The tracks to show. Of two on one object, the one on show stays unless it is far less confident."""
+    def _choose(self, tracks: list[_Track], time: float, size: tuple[int, int]) -> tuple[list[_Track], list[_Track]]:
+        """The tracks to show, and those on probation.
+
+        Of two on one object, the one on show stays unless it is far less confident.
+        """
         frame: Box = [0, 0, *size]
         shown: list[_Track] = []
+        waiting = []
         for track in sorted(tracks, key=lambda each: -each.confidence - min(time - each.hidden, 0.3)):
             # A track is held no longer than it was seen, so that a false alarm in one frame lasts one frame.
             lost = time - track.seen > min(HOLD, track.seen - track.born)
@@ -132,10 +138,14 @@ class Tracker:
                 track.hidden = time
                 continue
             if not track.number:
+                if time - track.born < PROBATION and any(_may_be_limb(track, each) for each in shown):
+                    track.hidden = time
+                    waiting.append(track)
+                    continue
                 self._count += 1
                 track.number = self._count
             shown.append(track)
-        return sorted(shown, key=lambda track: -track.score)
+        return sorted(shown, key=lambda track: -track.score), waiting
 
 
 def _overlaps(first: Box, second: Box) -> tuple[float, float]:
@@ -153,6 +163,10 @@ def _overlaps(first: Box, second: Box) -> tuple[float, float]:
 def _same_object(first: _Track, second: _Track) -> bool:
     union, smaller = _overlaps(first.box, second.box)
     return smaller > INSIDE if first.class_id == second.class_id else union > SAME_PLACE
+
+
+def _may_be_limb(new: _Track, other: _Track) -> bool:
+    return new.class_id == other.class_id and other.born < new.born and _overlaps(new.box, other.box)[1] > TOUCH
 
 
 def _detections(tracks: list[_Track], found: Detections, size: tuple[int, int]) -> Detections:
