@@ -36,7 +36,7 @@ def main() -> None:
             for name, video in (("detect --results", None), ("detect -o", Path(folder, "out.mp4"))):
                 results, end = Path(folder, "out.jsonl"), frames[-1].time + 1e-3
                 export = Export([arguments.video], video, results, end=end, overwrite=True)
-                report = export.run(partial(Tracker().track, detector))
+                report = export.run(partial(Tracker().follow, detector))
                 rates[name].append(report.frames / report.seconds)
     for name, values in rates.items():
         share = statistics.median(value / base for value, base in zip(values, rates["library"], strict=True))

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from sparselets import Detector
 from sparselets.evaluation.dataset import TEST_SPLITS, Dataset, Photo, read_dataset
 from sparselets.evaluation.metrics import mean_average_precision
-from sparselets.evaluation.run import Detect, evaluate
+from sparselets.evaluation.run import evaluate
 from sparselets.learn.prepare import spread
 from sparselets.learn.survey import LevelSurvey, survey
 from sparselets.model.file import load_model
@@ -27,8 +28,8 @@ class Setup:
     output: Path
     quick: bool
 
-    def mean_ap(self, detect: Detect, names: Sequence[str]) -> float:
-        return mean_average_precision(evaluate(detect, names, self.test))
+    def mean_ap(self, detector: Detector, names: Sequence[str]) -> float:
+        return mean_average_precision(evaluate(detector, names, self.test))
 
     def save(self, figure: Figure, name: str) -> None:
         figure.savefig(self.output / name, dpi=80)

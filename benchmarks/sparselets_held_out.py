@@ -7,7 +7,9 @@ with `exact`, so that nothing but the reconstruction differs.
 import tempfile
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -46,7 +48,7 @@ def accuracy(setup: Setup, model: Model, tiles: np.ndarray) -> float:
         return results(engine.collect(), plan, thresholds)
 
     with closing(CpuEngine(bank, "exact")) as engine:
-        return setup.mean_ap(detect, model.class_names)
+        return setup.mean_ap(SimpleNamespace(stream=partial(map, detect)), model.class_names)
 
 
 def main(scratch: Path) -> None:

@@ -32,6 +32,7 @@ CUDA_METHODS = ("exact", "sparselets", "coarse-to-fine")
 class _Job:
     frame: NDArray[np.uint8]
     thresholds: Words
+    overlapped: bool = False
     plan: Plan | None = None
     found: Detections | None = None
 
@@ -85,7 +86,7 @@ class Detector:
         self.class_names = self._bank.model.class_names  # of the classes that are searched
         self.notice: str | None = None  # why device "auto" does not use the GPU
         self._results = Results(self._bank, self.model.class_names)
-        self._lock, self._closed = threading.Lock(), False
+        self._lock, self._closed, self._interrupted = threading.Lock(), False, False
         self._in_flight: deque[_Job] = deque()
         if self.model.resolutions and (device == "cuda" or method not in ("auto", *rigid.METHODS)):
             self.model.require_stars("CUDA" if device == "cuda" else f"The method {method!r}")
@@ -122,17 +123,15 @@ class Detector:
         self._advance(job, keep=0)
         return job.result()
 
-    def stream(self, images: Iterable[NDArray[np.uint8]]) -> Iterator[Detections]:
-        """Detections for each image in turn. On a GPU, the next frame uploads while this one is searched."""
+    def stream(self, images: Iterable[NDArray[np.uint8]], min_confidence: float | None = None) -> Iterator[Detections]:
+        """Detections for each image in turn. Up to four are searched at once, which is faster than one by one."""
         waiting: deque[_Job] = deque()
         failure = None
         try:
             for image in images:
                 frame, keep = as_frame(image), self._engine.depth - 1
-                # The CPU may have to redo a frame after the caller has reused its array.
-                job = _Job(
-                    frame.copy() if keep and self.settings.device == "auto" else frame, self._request.thresholds(None)
-                )
+                # A copy, since the caller may reuse its array while the frame is in flight.
+                job = _Job(frame.copy() if keep else frame, self._request.thresholds(min_confidence), keep > 0)
                 self._advance(job, keep)
                 waiting.append(job)
                 while waiting and waiting[0].found is not None:
@@ -153,27 +152,43 @@ class Detector:
             if self._closed:
                 raise InputError("This detector has been closed.")
             try:
+                if self._interrupted:  # the engine may hold a frame that nobody waits for
+                    self._engine.close()
+                    self._start(self.device)
+                    self._redo(list(self._in_flight))
+                self._interrupted = True
                 if job:
                     self._submit(job)
                 while len(self._in_flight) > keep:
                     self._collect()
             except DeviceError as error:
-                unfinished = [each for each in self._in_flight if each is not job] + [job] * bool(job)
+                unfinished = [each for each in self._in_flight if each is not job] + ([job] if job else [])
                 self._in_flight.clear()
+                self._interrupted = False
                 if self.settings.device != "cuda":
                     self._engine.close()
                 self._leave_gpu(error)
-                for each in filter(None, unfinished):
-                    self._submit(each)
-                    if self._in_flight:
-                        self._collect()
+                self._redo(unfinished)
+            except BaseException:
+                if job and job in self._in_flight:
+                    self._in_flight.remove(job)
+                raise
+            self._interrupted = False
+
+    def _redo(self, jobs: list[_Job]) -> None:
+        self._in_flight.clear()
+        for job in jobs:
+            job.overlapped = False
+            self._submit(job)
+            if self._in_flight:
+                self._collect()
 
     def _submit(self, job: _Job) -> None:
         job.plan = self._request.plan(*job.frame.shape[:2])
         if job.plan is None:
             job.found = self._results.empty()
         else:
-            self._engine.submit(job.frame, self._request.search(job.plan, job.thresholds))
+            self._engine.submit(job.frame, self._request.search(job.plan, job.thresholds, job.overlapped))
             self._in_flight.append(job)
 
     def _collect(self) -> None:
@@ -186,10 +201,15 @@ class Detector:
         """With a rigid model, the multiply-adds of filters and features in all calls so far."""
         return self._engine.search.operations if isinstance(self._engine, rigid.RigidEngine) else None
 
-    def prepare(self) -> None:
-        """Compile or load the kernels now, instead of in the first call."""
+    def prepare(self) -> Self:
+        """Compile or load the kernels now, instead of in the first call. If that fails, the detector is closed."""
         shrinking = self.settings.min_size / self._request.smallest_object if self.settings.min_size else 1
-        self(np.zeros((int(np.clip(96 * shrinking, 16, 2048)),) * 2, np.uint8))
+        try:
+            self(np.zeros((int(np.clip(96 * shrinking, 16, 2048)),) * 2, np.uint8))
+        except BaseException:
+            self.close()
+            raise
+        return self
 
     def close(self) -> None:
         with self._lock:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from skimage import data
 
 from sparselets import Detector
+from sparselets.cpu.engine import CpuEngine
 from sparselets.errors import InputError
 from sparselets.inspection import Inspection
 from sparselets.pipeline.boxes import suppress
@@ -133,10 +134,42 @@ def test_calls_from_threads_and_streams_get_their_own_answers(detector):
                 assert_same(found, same)
 
 
+def test_a_stream_may_reuse_its_array_and_loses_no_frame_before_a_bad_one(detector):
+    crops, buffer = (
+        [MOTORBIKE[:300, left : left + 300] for left in range(0, 400, 70)],
+        np.empty((300, 300, 3), np.uint8),
+    )
+
+    def images():
+        for crop in crops:
+            buffer[:] = crop
+            yield buffer
+        yield "not an image"
+
+    results = []
+    with pytest.raises(InputError, match="str"):
+        results.extend(detector.stream(images()))
+    for found, crop in zip(results, crops, strict=True):
+        assert_same(found, detector(crop))
+
+
+def test_an_interrupted_call_leaves_no_frame_behind(detector, monkeypatch):
+    wanted, submit = detector(MOTORBIKE), CpuEngine.submit
+
+    def interrupted(*arguments):
+        submit(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(CpuEngine, "submit", interrupted)
+        detector(ASTRONAUT)
+    assert_same(detector(MOTORBIKE), wanted)
+
+
 def test_closing_ends_the_threads():
     before = set(threading.enumerate())
     with Detector(device="cpu", threads=4) as detector:
-        detector(ASTRONAUT)
+        list(detector.stream([ASTRONAUT] * 3))
     assert set(threading.enumerate()) <= before
     with pytest.raises(InputError, match="closed"):
         detector(ASTRONAUT)

@@ -73,6 +73,9 @@ class Reader:
         threshold = self.settings.min_confidence if min_confidence is None else min_confidence
         return found[(found.confidence >= threshold) & np.isin(names, self.settings.classes or NAMES)]
 
+    def stream(self, images, min_confidence=None):
+        return (self(image, min_confidence) for image in images)
+
     def close(self):
         self.closed = True
 

@@ -15,8 +15,8 @@ from sparselets.video.export import Export
 from sparselets.video.reader import open_source
 
 
-def nothing(frame):
-    return boxes()
+def nothing(frames):
+    return ((frame, boxes()) for frame in frames)
 
 
 def beep(path):
@@ -88,7 +88,7 @@ def test_each_format_has_its_own_coordinates(tmp_path):
     found = replace(boxes([10, 20, 40, 60, 0.75, 1], names=("a", '=犬,"x"')), tracker_id=np.array([7]))
     text = {}
     for suffix in ("jsonl", "csv", "json", "txt"):
-        Export([clip], results=tmp_path / f"r.{suffix}").run(lambda frame: found[: frame.index % 2])
+        Export([clip], results=tmp_path / f"r.{suffix}").run(lambda frames: ((f, found[: f.index % 2]) for f in frames))
         text[suffix] = (tmp_path / f"r.{suffix}").read_text(encoding="utf-8")
 
     lines = [json.loads(line) for line in text["jsonl"].splitlines()]

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,12 +64,12 @@ def write_sample(options: DetectorOptions) -> None:
 
 
 def _run(export: "Export", settings: Settings, track: bool) -> None:
-    from sparselets.video.tracking import Tracker
+    from sparselets.video.tracking import Tracker, detect_each
 
     with open_detector(settings) as detector, progress_bar() as bar, _cancel_on_signal() as cancel:
-        tracker, task = Tracker(), bar.add_task("Detecting", total=None)
+        task = bar.add_task("Detecting", total=None)
         report = export.run(
-            lambda frame: tracker.track(detector, frame) if track else detector(frame.image),
+            partial(Tracker().follow if track else detect_each, detector),
             lambda done, total: bar.update(task, completed=done, total=total),
             cancel,
         )

@@ -106,12 +106,7 @@ def open_detector(settings: Settings) -> "Detector":
     from sparselets.detector import Detector
 
     with messages.status("Preparing (the first start compiles, and takes longer)"):
-        detector = Detector(**vars(settings))
-        try:
-            detector.prepare()
-        except BaseException:
-            detector.close()
-            raise
+        detector = Detector(**vars(settings)).prepare()
     if detector.notice:
         messages.print(detector.notice, style="dim")
     return detector

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,9 @@ from sparselets.evaluation.dataset import Dataset, Photo
 from sparselets.evaluation.metrics import ClassResult, score_class
 from sparselets.pipeline.detections import Detections
 
-Detect = Callable[[NDArray[np.uint8]], Detections]
+if TYPE_CHECKING:
+    from sparselets.detector import Detector
+
 _READ_AHEAD = 4
 
 
@@ -35,11 +38,11 @@ def without_parts(found: Detections) -> Detections:
 
 
 def detect_all(
-    detector: Detect, photos: Iterable[Photo], advance: Callable[[], None] = lambda: None
+    detector: "Detector", photos: Iterable[Photo], advance: Callable[[], None] = lambda: None
 ) -> list[Detections]:
     detections = []
-    for image in read_images(photos):
-        detections.append(without_parts(detector(image)))
+    for found in detector.stream(read_images(photos)):
+        detections.append(without_parts(found))
         advance()
     return detections
 
@@ -56,7 +59,7 @@ def annotated_classes(class_names: Sequence[str], dataset: Dataset) -> list[str]
 
 
 def evaluate(
-    detector: Detect, class_names: Sequence[str], dataset: Dataset, advance: Callable[[], None] = lambda: None
+    detector: "Detector", class_names: Sequence[str], dataset: Dataset, advance: Callable[[], None] = lambda: None
 ) -> dict[str, ClassResult]:
     """The result of each class that the data set has objects of. `advance` is called after every photo.
 

@@ -41,6 +41,7 @@ class Search:
     budget: int  # the most candidates that are placed: those with the largest keys
     shortlist: int = 0  # the coarse hypotheses that `coarse-to-fine` refines
     rescore: bool = True  # whether placing a candidate replaces its score by the exact one
+    overlapped: bool = False  # more frames will be submitted before this one is collected
 
 
 class Placements(NamedTuple):
@@ -57,7 +58,7 @@ class Engine(Protocol):
     depth: int  # how many frames may be submitted before the first is collected
 
     def submit(self, image: Bytes, search: Search) -> None:
-        """Start on a contiguous BGR frame. The caller may reuse the array once this returns."""
+        """Start on a contiguous BGR frame. An overlapped one must not change until it is collected."""
 
     def collect(self) -> Placements:
         """Finish the oldest submitted frame."""

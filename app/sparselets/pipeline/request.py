@@ -85,14 +85,14 @@ class Request:
         units = np.floor(scores.clip(-200, 200) * SCORE_UNIT).astype(np.int32)
         return units[self._bank.stars.components["class_index"]]
 
-    def search(self, plan: Plan, thresholds: Words) -> Search:
+    def search(self, plan: Plan, thresholds: Words, overlapped: bool = False) -> Search:
         if self._method == "coarse-to-fine":
             budget = self._settings.budget or self._budget(plan)
-            return Search(plan, thresholds, budget, SHORTLIST * budget)
+            return Search(plan, thresholds, budget, SHORTLIST * budget, overlapped=overlapped)
         rescore = self._settings.rescore or self._method != "sparselets"
         margin = round(SPARSELET_MARGIN * SCORE_UNIT) if self._method == "sparselets" and rescore else 0
         budget = min(RESCORED * self._budget(plan), CANDIDATE_CAPACITY) if margin else CANDIDATE_CAPACITY
-        return Search(plan, thresholds - margin, budget, rescore=rescore)
+        return Search(plan, thresholds - margin, budget, rescore=rescore, overlapped=overlapped)
 
     def _budget(self, plan: Plan) -> int:
         """Classes share one ranking, and few are in any picture, so each needs less when there are many."""

@@ -156,7 +156,7 @@ class ExportDialog(QDialog):
         player = self._player
         with player.undisturbed(), player.engine.make(player.settings) as detector:
             detect = partial(
-                Tracker().track, focused(detector, player.region if player.source is self.source else None)
+                Tracker().follow, focused(detector, player.region if player.source is self.source else None)
             )
             report = export.run(detect, lambda *counts: self._relay.post(partial(self._advance, *counts)), self._cancel)
         self._relay.post(partial(self._finish, _describe(report), "problem" if report.errors else "muted"))

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +22,8 @@ from sparselets.video.reader import Location, expand, open_source, read_ahead, r
 from sparselets.video.results import check_format, open_results, record
 from sparselets.video.source import Frame, Source
 from sparselets.video.writer import VideoWriter, check_container
+
+Detect = Callable[[Iterator[Frame]], Iterable[tuple[Frame, Detections]]]  # such as `Tracker.follow`
 
 
 @dataclass
@@ -69,7 +71,7 @@ class Export:
 
     def run(
         self,
-        detect: Callable[[Frame], Detections],
+        detect: Detect,
         progress: Callable[[int, int | None], None] | None = None,
         cancel: threading.Event | None = None,
     ) -> Report:
@@ -94,7 +96,7 @@ class Export:
         self,
         stack: ExitStack,
         report: Report,
-        detect: Callable[[Frame], Detections],
+        detect: Detect,
         progress: Callable[[int, int | None], None] | None,
         cancel: threading.Event | None,
     ) -> None:
@@ -110,11 +112,11 @@ class Export:
 
         previous, offset, clock = None, 0.0, 0.0
         with closing(read_ahead(self._frames(reader, report.errors.append))) as frames:
-            for frame in frames:
+            for frame, found in detect(frames):
                 if cancel and cancel.is_set():
                     report.cancelled = True
                     break
-                report.last = found = detect(frame)
+                report.last = found
                 if write:
                     write(record(frame.source, frame.index, frame.time, frame.size, found))
                 if writer:

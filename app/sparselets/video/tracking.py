@@ -1,6 +1,8 @@
 """Steady boxes: one an object, with an id, smoothed over frames and held through a short miss."""
 
 import math
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from sparselets.pipeline.detections import Detections
 from sparselets.video.shots import colours, is_cut
-from sparselets.video.source import Frame
+from sparselets.video.source import Frame, Image
 
 if TYPE_CHECKING:
     from sparselets.detector import Detector
@@ -58,6 +60,28 @@ class _Track:
         self.seen = time
 
 
+def detect_each(
+    detector: "Detector", frames: Iterable[Frame], min_confidence: float | None = None
+) -> Iterator[tuple[Frame, Detections]]:
+    """Each frame with its own detections, untracked."""
+    waiting: deque[Frame] = deque()
+
+    def images() -> Iterator[Image]:
+        for frame in frames:
+            waiting.append(frame)
+            yield frame.image
+
+    for found in detector.stream(images(), min_confidence):
+        yield waiting.popleft(), found
+
+
+def _start(detector: "Detector", min_confidence: float | None) -> float | None:
+    """The confidence that starts a track, or None where the detector keeps detections by raw score."""
+    if min_confidence is None and detector.settings.min_score is None:
+        return detector.settings.min_confidence
+    return min_confidence
+
+
 class Tracker:
     """Plain Python, which for a handful of boxes is several times quicker than NumPy."""
 
@@ -74,18 +98,23 @@ class Tracker:
 
     def track(self, detector: "Detector", frame: Frame, min_confidence: float | None = None) -> Detections:
         """Detect and follow, afresh after a cut. A photo gets the detector's own result, as it has no neighbours."""
-        settings = detector.settings
+        start = _start(detector, min_confidence)
+        return self._see(frame, detector(frame.image, min_confidence=start and KEEP * start), start or 0.0)
+
+    def follow(self, detector: "Detector", frames: Iterable[Frame]) -> Iterator[tuple[Frame, Detections]]:
+        """`track` for each frame, with the speed of `Detector.stream`."""
+        start = _start(detector, None)
+        for frame, found in detect_each(detector, frames, start and KEEP * start):
+            yield frame, self._see(frame, found, start or 0.0)
+
+    def _see(self, frame: Frame, found: Detections, start: float) -> Detections:
         if not frame.duration:
-            return detector(frame.image, min_confidence=min_confidence)
+            return found[found.confidence >= start]
         scene, seen = (frame.source, frame.image.shape), colours(frame.image)
         if self._scene != scene or is_cut(self._colours, seen):
             self.reset()
         self._scene, self._colours = scene, seen
-        size = frame.image.shape[1], frame.image.shape[0]
-        if min_confidence is None and settings.min_score is not None:
-            return self.update(detector(frame.image), frame.time, 0.0, size)
-        start = settings.min_confidence if min_confidence is None else min_confidence
-        return self.update(detector(frame.image, min_confidence=KEEP * start), frame.time, start, size)
+        return self.update(found, frame.time, start, (frame.image.shape[1], frame.image.shape[0]))
 
     def update(self, found: Detections, time: float, start: float, size: tuple[int, int]) -> Detections:
         """Follow `found`, which reaches down to KEEP times `start`, in a frame of `size` (width, height)."""

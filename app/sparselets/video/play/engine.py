@@ -1,7 +1,8 @@
 """The player's detector: replaced while frames flow, and held to a region of the picture."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, cast
@@ -23,13 +24,7 @@ Factory = Callable[[Settings], "Detector"]
 def prepared_detector(settings: Settings) -> "Detector":
     from sparselets.detector import Detector  # Numba loads here, after the window is up
 
-    detector = Detector(**vars(settings))
-    try:
-        detector.prepare()
-    except BaseException:
-        detector.close()
-        raise
-    return detector
+    return Detector(**vars(settings)).prepare()
 
 
 def crop(image: Image, region: Region | None) -> tuple[Image, int, int]:
@@ -50,9 +45,22 @@ class _Focused:
 
     def __call__(self, image: Image, min_confidence: float | None = None) -> Detections:
         inside, left, top = crop(image, self.region)
-        found = self.detector(inside, min_confidence=min_confidence)
-        shift = np.array([left, top, left, top], np.float32)
-        return replace(found, xyxy=found.xyxy + shift, parts=found.parts + shift)
+        return _shifted(self.detector(inside, min_confidence=min_confidence), left, top)
+
+    def stream(self, images: Iterable[Image], min_confidence: float | None = None) -> Iterator[Detections]:
+        corners: deque[tuple[int, int]] = deque()
+
+        def insides() -> Iterator[Image]:
+            for inside, left, top in (crop(image, self.region) for image in images):
+                corners.append((left, top))
+                yield inside
+
+        return (_shifted(found, *corners.popleft()) for found in self.detector.stream(insides(), min_confidence))
+
+
+def _shifted(found: Detections, left: int, top: int) -> Detections:
+    shift = np.array([left, top, left, top], np.float32)
+    return replace(found, xyxy=found.xyxy + shift, parts=found.parts + shift)
 
 
 def focused(detector: "Detector", region: Region | None) -> "Detector":
