@@ -17,6 +17,7 @@ from sparselets.video.profiling import Span, agreement, summarise, write_trace
 from sparselets.video.tracking import Tracker
 
 PERSON = [100, 100, 200, 400]
+BLANK = np.zeros((480, 640, 3), np.uint8)
 ANY_BOX = st.builds(
     lambda x, y, width, height, confidence, class_id: [x, y, x + width, y + height, confidence, class_id],
     *[st.integers(0, 400)] * 2,
@@ -28,7 +29,7 @@ ANY_BOX = st.builds(
 
 def follow(frames, rate=30):
     tracker = Tracker()
-    return [tracker.update(boxes(*rows), at / rate, 0.5, (640, 480)) for at, rows in enumerate(frames)]
+    return [tracker.update(boxes(*rows), at / rate, 0.5, BLANK) for at, rows in enumerate(frames)]
 
 
 def ids(frames):
@@ -59,6 +60,14 @@ def test_a_newcomer_that_touches_someone_shows_only_if_it_lasts():
     alone, both = [[*PERSON, 0.9, 0]], [[*PERSON, 0.9, 0], [170, 100, 270, 400, 0.7, 0]]
     assert ids([alone] * 3 + [both] * 3 + [alone] * 9) == [[1]] * 15
     assert ids([alone] * 3 + [both] * 12)[-1] == [1, 2]
+
+
+def test_someone_who_stands_still_is_held_until_they_leave():
+    here, gone, tracker = BLANK.copy(), BLANK.copy(), Tracker()
+    here[120:380, 125:175] = gone[120:380, 325:375] = 200
+    frames = [(here, [[*PERSON, 0.8, 0]])] * 15 + [(here, [])] * 90 + [(gone, [])] * 15
+    counts = [len(tracker.update(boxes(*rows), at / 30, 0.5, image)) for at, (image, rows) in enumerate(frames)]
+    assert counts[:105] == [1] * 105 and counts[-1] == 0
 
 
 def test_a_false_alarm_in_one_frame_does_not_linger():

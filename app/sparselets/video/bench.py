@@ -33,7 +33,7 @@ def time_stages(detector: Detector, source: Source, count: int) -> Iterator[tupl
         decoded = perf_counter()
         found = detector(frame.image)
         detected = perf_counter()
-        followed = tracker.update(found, frame.time, 0.0, frame.size)
+        followed = tracker.update(found, frame.time, 0.0, frame.image)
         tracked = perf_counter()
         draw(frame.image, followed)
         stages = {"decode": 1000 * (decoded - began), **found.timings}

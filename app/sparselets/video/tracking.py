@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,6 +23,7 @@ SAME_PLACE = 0.6  # overlap at which boxes of two classes are one object
 INSIDE = 0.6  # share of a box within another of its class at which they are one object
 TOUCH, PROBATION = 0.15, 0.3  # a new box with this share in an older one of its class waits so many seconds
 HOLD = 0.35  # seconds that an established track is shown without a detection
+ALIKE = 0.9  # it is held for longer while its place correlates this well with its last confident detection
 REMEMBER = 1.0  # seconds that its id waits for it
 POSITION, SIZE, SPEED, BELIEF = 0.08, 0.25, 0.35, 0.2  # time constants of the smoothing, in seconds
 
@@ -41,6 +43,24 @@ class _Track:
     seen: float
     hidden: float  # when it was last not shown
     speed: tuple[float, float] = (0.0, 0.0)  # pixels a second
+    look: tuple[tuple[slice, slice], NDArray] | None = None  # where it was last confident, and the pixels there
+
+    def standing(self, time: float) -> float:
+        """Which of two on one object is shown: confidence counts, as do being on show and being the whole."""
+        area = max((self.box[2] - self.box[0]) * (self.box[3] - self.box[1]), 1)
+        return self.confidence + min(time - self.hidden, 0.3) + 0.15 * math.log2(area)
+
+    def remember(self, image: Image) -> None:
+        x1, y1, x2, y2 = (max(0, round(edge)) for edge in self.box)
+        place = slice(y1, y2, 1 + (y2 - y1) // 48), slice(x1, x2, 1 + (x2 - x1) // 48)
+        self.look = (place, image[place][..., 1].copy()) if image[place].size else None
+
+    def stands_still(self, image: Image) -> bool:
+        if self.look is None:
+            return False
+        place, before = self.look
+        then, now = (cv2.resize(each, (8, 8), interpolation=cv2.INTER_AREA) for each in (before, image[place][..., 1]))
+        return bool(then.std() > 4 and cv2.matchTemplate(now, then, cv2.TM_CCOEFF_NORMED)[0, 0] > ALIKE)
 
     def advance(self, elapsed: float) -> None:
         x, y = self.speed[0] * elapsed, self.speed[1] * elapsed
@@ -114,10 +134,11 @@ class Tracker:
         if self._scene != scene or is_cut(self._colours, seen):
             self.reset()
         self._scene, self._colours = scene, seen
-        return self.update(found, frame.time, start, (frame.image.shape[1], frame.image.shape[0]))
+        return self.update(found, frame.time, start, frame.image)
 
-    def update(self, found: Detections, time: float, start: float, size: tuple[int, int]) -> Detections:
-        """Follow `found`, which reaches down to KEEP times `start`, in a frame of `size` (width, height)."""
+    def update(self, found: Detections, time: float, start: float, image: Image) -> Detections:
+        """Follow what was `found` in `image`, which reaches down to KEEP times `start`."""
+        size = image.shape[1], image.shape[0]
         if time <= self._time:
             self.reset()
         tracks = [track for track in self._tracks if time - track.seen <= REMEMBER]
@@ -142,6 +163,11 @@ class Tracker:
                 free.remove(row)
                 track.correct(boxes[row], confidences[row], time)
                 track.score, track.parts = scores[row], found.parts[row]
+                if min(confidences[row], track.confidence) >= start and time - track.born >= PROBATION:
+                    track.remember(image)
+        for track in tracks:
+            if track.seen < time and track.stands_still(image):
+                track.seen, track.speed = time, (0.0, 0.0)
         for row in sorted(free):
             if confidences[row] >= start:
                 seen = boxes[row], scores[row], confidences[row], found.parts[row]
@@ -153,14 +179,11 @@ class Tracker:
         return _detections(shown, found, size)
 
     def _choose(self, tracks: list[_Track], time: float, size: tuple[int, int]) -> tuple[list[_Track], list[_Track]]:
-        """The tracks to show, and those on probation.
-
-        Of two on one object, the one on show stays unless it is far less confident.
-        """
+        """The tracks to show, and those on probation."""
         frame: Box = [0, 0, *size]
         shown: list[_Track] = []
         waiting = []
-        for track in sorted(tracks, key=lambda each: -each.confidence - min(time - each.hidden, 0.3)):
+        for track in sorted(tracks, key=lambda each: -each.standing(time)):
             # A track is held no longer than it was seen, so that a false alarm in one frame lasts one frame.
             lost = time - track.seen > min(HOLD, track.seen - track.born)
             if lost or _overlaps(track.box, frame)[1] < 0.25 or any(_same_object(track, each) for each in shown):
