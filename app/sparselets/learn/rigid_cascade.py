@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sparselets.cpu.pool import Pool
-from sparselets.cpu.rigid import RigidSearch
+from sparselets.cpu.rigid import Pyramids, RigidSearch
 from sparselets.evaluation.dataset import Photo
 from sparselets.evaluation.metrics import judge
 from sparselets.learn.mining import Miner
@@ -18,14 +18,14 @@ from sparselets.learn.rigid import windows
 from sparselets.learn.rigid_trainer import window_boxes
 from sparselets.model.types import Component, Model
 from sparselets.pipeline.arrays import Bytes
-from sparselets.pipeline.bank import FEATURE_SCALE, Bank, to_units
+from sparselets.pipeline.bank import SCORE_UNIT, Bank, to_units
 from sparselets.pipeline.boxes import suppress
 from sparselets.pipeline.detections import Detections
 from sparselets.pipeline.keys import split_keys
 from sparselets.pipeline.request import LOWEST_SCORE, RIGID_LEVELS
 
 PHOTOS = 60  # of a class
-_SLACK = 0.02  # for the engine's rounding
+_SLACK = 3 / SCORE_UNIT  # responses and thresholds are rounded to whole units
 
 
 def with_thresholds(model: Model, photos: Sequence[Photo], pixels: Callable[[int], Bytes]) -> Model:
@@ -42,9 +42,11 @@ def _learn(model: Model, photos: list[tuple[Photo, Bytes]]) -> Component:
     assert component.rigid
     bank, miner, search = Bank(model), Miner(), RigidSearch(model, Pool(1), "exact")
     shapes = [weights.shape[:2] for weights in component.pyramid]
+    filters = Pyramids.of(model).filters  # as the engine rounds them: a weak class's scores lie close together
+    coarser = [filters.cells(d).view(np.int8) * filters.table["scale"][d] / SCORE_UNIT for d in range(len(shapes) - 1)]
     detections: list[tuple[int, np.ndarray | None]] = []  # a key, and if it is right, its partial scores
     for photo, image in photos:
-        if not component.rigid.coarser or not miner.load(image, bank, RIGID_LEVELS):
+        if not coarser or not miner.load(image, bank, RIGID_LEVELS):
             continue
         found = search(miner.features, to_units([LOWEST_SCORE]))
         _, level, _, y, x = split_keys(found[:, 0])
@@ -55,10 +57,7 @@ def _learn(model: Model, photos: list[tuple[Photo, Bytes]]) -> Component:
         rows, right = judge(photo, numbered, name)
         found = found[rows.astype(np.intp)]
         cells = windows(miner.features, found, shapes)
-        responses = [
-            np.tensordot(each, own / FEATURE_SCALE, 3)
-            for each, own in zip(cells, component.rigid.coarser, strict=False)
-        ]
+        responses = [np.tensordot(each, weights, 3) for each, weights in zip(cells, coarser, strict=False)]
         partial = np.cumsum(responses, axis=0).T
         detections += [(key, row if ok else None) for key, row, ok in zip(found[:, 0], partial, right, strict=True)]
     objects = sum(len(photo.boxes_of(name)) for photo, _ in photos)
