@@ -19,8 +19,8 @@ MAX_SIDE = 16_000  # keys have 12 bits for a position
 LEVELS_PER_OCTAVE = {"coarse-to-fine": 4}
 RIGID_LEVELS = 5  # per octave, for every method
 SPARSELET_MARGIN = 0.15  # how far below its threshold an approximate score is still worth rescoring
-BUDGET = 1000  # for 20 classes at 640×480
-RESCORED = 4  # times the budget: the most sparselet candidates that are rescored
+BUDGET = 1250  # for 20 classes at 640×480
+RESCORED = 3  # times the budget: the most sparselet candidates that are rescored
 SHORTLIST = 4  # coarse hypotheses for each of the budget
 
 
@@ -97,7 +97,7 @@ class Request:
     def _budget(self, plan: Plan) -> int:
         """Classes share one ranking, and few are in any picture, so each needs less when there are many."""
         area = math.prod(plan.shapes[plan.levels_per_octave]) / (80 * 60)
-        return math.ceil(BUDGET * max(area, 0.1) * (len(self._slopes) / 20) ** 0.7)
+        return math.ceil(BUDGET * max(area, 0.1) * (len(self._slopes) / 20) ** 0.62)
 
 
 def _by_class(table: NDArray) -> list[NDArray]:
