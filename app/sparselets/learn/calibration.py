@@ -16,24 +16,26 @@ from sparselets.model.types import Model, ObjectClass
 # Nearly all detections are weak and wrong. They would decide the fit, though no user ever sees them.
 _DETECTIONS_PER_OBJECT = 2
 _MIN_DETECTIONS = 100
-_PRIOR_SPREAD = 2.0  # of slope and intercept around the fixed logistic: it steadies a fit to few examples
-_MIN_SLOPE = 0.5
+# Over standardised scores, since a weak class's span a tenth of a strong one's. It steadies a fit to few examples.
+_PRIOR, _PRIOR_SPREAD = np.array([1.5, 0]), 3.0
+_MIN_SLOPE = 0.1
 
 
 def fit_logistic(result: ClassResult) -> tuple[float, float]:
     """The most probable slope and intercept."""
     best = max(_DETECTIONS_PER_OBJECT * result.objects, _MIN_DETECTIONS)
-    correct = result.correct[:best]
-    inputs = np.column_stack([result.score[:best], np.ones(len(correct))])
-    prior = np.array([ObjectClass.slope, ObjectClass.intercept])
+    score, correct = result.score[:best].astype(np.float64), result.correct[:best]
+    if len(score) < 2 or not np.ptp(score):
+        return ObjectClass.slope, ObjectClass.intercept
+    inputs = np.column_stack([(score - score.mean()) / score.std(), np.ones(len(score))])
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
-        logit, away = inputs @ line, (line - prior) / _PRIOR_SPREAD
+        logit, away = inputs @ line, (line - _PRIOR) / _PRIOR_SPREAD
         value = np.logaddexp(0, logit).sum() - logit[correct].sum() + away @ away / 2
         return value, (expit(logit) - correct) @ inputs + away / _PRIOR_SPREAD
 
-    slope, intercept = minimize(loss, prior, jac=True, bounds=[(_MIN_SLOPE, None), (None, None)]).x
-    return float(slope), float(intercept)
+    slope, intercept = minimize(loss, _PRIOR, jac=True, bounds=[(_MIN_SLOPE, None), (None, None)]).x
+    return float(slope / score.std()), float(intercept - slope * score.mean() / score.std())
 
 
 def with_confidence(model: Model, results: dict[str, ClassResult]) -> Model:

@@ -22,6 +22,8 @@ _NEGATIVES = 20_000  # in the cache, and four more for each object
 _OBJECTS_PER_SHAPE = 20
 _KEEP_MARGIN = 0.02
 _MIN_FRESH = 2000
+_USUAL_NORM = 0.8  # of a strong class's weights
+_MAX_GAIN = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Learner:
         self.structure, self.weights = structure, structure.blank_weights()
         self.solver = structure.solver(_NEGATIVES + (4 + MAX_VIEWS) * len(self.boxes))
         self._fresh = self._known = 0
+        self._gain = 1.0
 
     def start_step(self, number: int) -> None:
         """Random numbers start afresh at each step, so that a resumed run repeats an unbroken one."""
@@ -67,7 +70,7 @@ class Learner:
 
     @property
     def object_class(self) -> ObjectClass:
-        return ObjectClass(self.name, self.structure.components(self.weights))
+        return ObjectClass(self.name, self.structure.components(self.weights.stretched(self._gain)))
 
     def worth_warping(self) -> NDArray[np.bool_]:
         """The objects that need not be enlarged to fill their root; in a group with few, its larger half."""
@@ -123,13 +126,17 @@ class Learner:
         cache.remove_easy(_KEEP_MARGIN, room=len(cache.records) // 4)
         self._fresh, self._known = 0, len(cache.rows)
 
+    def finish(self) -> None:
+        """A weak class scores everything close to −1. Stretched, its scores rank fairly among other classes'."""
+        self._gain = max(_USUAL_NORM / max(self.weights.norm, _USUAL_NORM / _MAX_GAIN), 1)
+
     def without(self, photos: NDArray[np.bool_], tolerance: float = 0.03) -> ObjectClass:
-        """The class as it would be without some of the photos. The others weigh more, to keep the scores' scale."""
+        """The class as it would be without some of the photos."""
         with self.solver.trial() as records:
             dropped = photos[records["photo"]]
-            for field in ("cost", "alpha"):
-                records[field] *= ~dropped / (1 - photos.mean())
-            return ObjectClass(self.name, self.structure.components(self.solver.solve(self.random, tolerance)))
+            records["cost"][dropped] = records["alpha"][dropped] = 0
+            weights = self.solver.solve(self.random, tolerance)
+        return ObjectClass(self.name, self.structure.components(weights.stretched(self._gain)))
 
     def state(self) -> dict[str, NDArray]:
         return {

@@ -37,6 +37,14 @@ class Weights(NamedTuple):
     extras: Floats  # (components, extras)
     bias: Floats  # (components,)
 
+    @property
+    def norm(self) -> float:
+        return float(np.sqrt(np.square(self.cells).sum((1, 2)).max()))
+
+    def stretched(self, gain: float) -> "Weights":
+        """Scores lie `gain` times as far from −1, in the same order."""
+        return Weights(self.cells * gain, self.extras * gain, (self.bias + 1) * gain - 1)
+
 
 class _Problem(NamedTuple):
     cells: NDArray[np.uint8]  # the cache's

@@ -36,7 +36,7 @@ from sparselets.model.types import Model
 MIN_BOXES = 10
 BATCH = 20  # classes that are trained together, and hold their examples in memory together
 CHECKPOINT_SECONDS = 30  # at least, between two
-_FOLDS = 5
+_FOLDS = 20  # with few, a fold takes so many hard negatives from the cache that the rest gives worse weights
 
 
 def choose_classes(dataset: Dataset, classes: Sequence[str] | None, base: Model | None) -> list[str]:
@@ -150,6 +150,8 @@ def _finish(trainer: Trainer, recipe: Recipe, base: Model | None, threads: int |
         trainer.progress(f"{prefix}Learning cascade thresholds", 0, 0)
         model = with_thresholds(trainer.bank.model, trainer.photos, trainer.photos.pixels)
     else:
+        trainer.over_learners(Learner.finish)
+        trainer.refresh()
         trainer.title = f"{prefix}Box prediction"
         images = map(trainer.photos.pixels, spread(range(len(trainer.photos))))
         sparselets = recipe.atoms, recipe.active, recipe.side
@@ -164,8 +166,9 @@ def _cross_calibrate(trainer: Trainer, model: Model, threads: int | None, title:
     photos, held_out, detections = trainer.photos, [], []
     for learner in trainer.learners:
         learner.start_step(0)
-    for fold in range(_FOLDS):
-        chosen = np.arange(len(photos)) * _FOLDS // len(photos) == fold  # in runs: neighbours may be near copies
+    folds = np.arange(len(photos)) * _FOLDS // len(photos)  # in runs: neighbours may be near copies
+    for fold in np.unique(folds):
+        chosen = folds == fold
         classes = trainer.over_learners(partial(Learner.without, photos=chosen))
         components = [
             replace(kept, root=new.root, parts=new.parts, deformation=new.deformation, bias=new.bias, rigid=new.rigid)
