@@ -71,7 +71,7 @@ def test_the_annotated_size_decides_whether_a_turned_photo_is_set_upright(tmp_pa
     exif = Image.Exif()
     exif[274] = 6
     Image.new("RGB", (100, 80)).save(tmp_path / "a.JPG", exif=exif)
-    (tmp_path / "a.xml").write_text(xml(size=size), "utf-16")
+    (tmp_path / "a.XML").write_text(xml(size=size), "utf-16")
     (photo,) = read_dataset(tmp_path).photos
     assert photo.read().shape[1::-1] == (photo.width, photo.height) == size
 
@@ -109,6 +109,7 @@ def test_all_problems_are_reported_by_name(tmp_path):
     [
         ([], "not a COCO"),
         ({"images": []}, "'categories' is missing"),
+        (coco(categories=[{"id": 3, "name": None}]), "category 3 has no name"),
         (coco(categories=[]), "unknown category_id 3"),
         (coco(images=coco()["images"] * 2), "two images have the id 7"),
         (coco(images=[], annotations=[]), "no annotated images"),

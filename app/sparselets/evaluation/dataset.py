@@ -112,7 +112,7 @@ def _choose_source(path: Path, split: str | Sequence[str]) -> Path:
             raise InputError(f"{path} is neither a VOC folder nor a COCO JSON file")
         return path
     folder = _annotation_folder(path)
-    if any(folder.glob("*.xml")):
+    if _xml_files(folder):
         return folder
     coco = sorted([*path.glob("*.json"), *path.glob("annotations/*.json")])
     if len(coco) > 1:
@@ -124,17 +124,22 @@ def _annotation_folder(root: Path) -> Path:
     return next((root / name for name in ("Annotations", "annotations") if (root / name).is_dir()), root)
 
 
+def _xml_files(folder: Path) -> dict[str, Path]:
+    return {file.stem: file for file in folder.glob("*.[xX][mM][lL]") if not file.name.startswith("._")}
+
+
 def _read_voc(root: Path, source: Path, images: Path | None, problems: list[str]) -> Iterator[_Entry]:
     annotations = _annotation_folder(root)
+    files = _xml_files(annotations)
     if source.is_file():
         lines = source.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         stems = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
     else:
-        stems = sorted(file.stem for file in annotations.glob("*.xml") if not file.name.startswith("._"))
+        stems = sorted(files)
     images = images or next((root / n for n in ("JPEGImages", "images") if (root / n).is_dir()), root)
     by_stem = {file.stem: file for file in sorted(images.glob("*")) if file.suffix.lower() in _SUFFIXES}
     for stem in stems:
-        file = annotations / f"{stem}.xml"
+        file = files.get(stem, annotations / f"{stem}.xml")
         try:
             tree = ElementTree.parse(file).getroot()
             if tree.tag != "annotation":
@@ -166,7 +171,10 @@ def _read_coco(file: Path, images: Path | None) -> list[_Entry]:
     folders = [images] if images else [*usual, above / "images" / subset, above / "images", above]
     try:
         coco = json.loads(file.read_bytes())
-        names = {category["id"]: str(category["name"]).strip() for category in coco["categories"]}
+        names = {category["id"]: category["name"] for category in coco["categories"]}
+        if unnamed := [key for key, name in names.items() if name is None or not str(name).strip()]:
+            raise ValueError(f"category {unnamed[0]!r} has no name")
+        names = {key: str(name).strip() for key, name in names.items()}
         ids = Counter(image["id"] for image in coco["images"])
         if twice := [key for key, count in ids.items() if count > 1]:
             raise ValueError(f"two images have the id {twice[0]!r}")
