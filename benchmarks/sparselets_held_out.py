@@ -28,7 +28,7 @@ from sparselets.settings import Settings
 
 HELD_OUT = ["bicycle", "car", "horse", "person"]
 ATOMS = 216
-WINDOWS = 400  # the best of each photo: a rough reconstruction shifts all scores, so no one threshold is fair
+WINDOWS = 400  # the best of each photo and class, down to −1.5: a rough reconstruction lowers the peaks
 
 
 def accuracy(setup: Setup, model: Model, tiles: np.ndarray) -> float:
@@ -37,7 +37,7 @@ def accuracy(setup: Setup, model: Model, tiles: np.ndarray) -> float:
         model.with_components([replace(each, parts=own) for each, own in zip(model.components, parts, strict=True)])
     )
     request, results = (
-        Request(bank, Settings(min_score=-99, levels_per_octave=3), "exact"),
+        Request(bank, Settings(min_score=-1.5, levels_per_octave=3), "exact"),
         Results(bank, model.class_names),
     )
     thresholds = request.thresholds(None)
@@ -86,7 +86,7 @@ def main(scratch: Path) -> None:
     }.items():
         print_row(name, *(values := [score(rebuild(bases)) for bases in counts]))
         axes.plot(counts, values, "o-", label=name)
-    axes.legend()
+    axes.legend(loc="lower right", fontsize="small")
     setup.save(figure, "held-out.png")
 
 

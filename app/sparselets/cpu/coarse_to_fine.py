@@ -176,6 +176,7 @@ class CoarseToFine:
         self._fine_words.view("V32")[:] = self._fine.projector.outside.view("V32")
         halves = [((rows + 1) // 2, (columns + 1) // 2) for rows, columns in shapes]
         self._planes = Planes(arena, "coarse", lay_out(halves, pad // 2 + 1, self._gap), self._coarse.projector.outside)
+        self._coarse_cells = sum(rows * columns for rows, columns in halves)
         bands = [(below, top) for below, (rows, _) in enumerate(halves) for top in range(0, rows, _BAND)]
         self._bands = np.array(bands, np.int32)
         sizes = [(rows + pad + 2) * (columns + self._gap) for rows, columns in halves]
@@ -217,10 +218,10 @@ class CoarseToFine:
             _, scores, keys = self._scratch[thread]
             peaks.append(best(keys[: _propose(*coarse, scores, keys, counters[0])], search.shortlist))
 
-        self._pool.run(propose)
+        self._pool.run(propose, brief=self._members.size * self._coarse_cells < 60_000)
         keys = by_position(best(np.concatenate(peaks), search.shortlist))
         timings.lap("proposals")
-        self._pool.run(lambda _: _refine(*fine, keys, counters[1]))
+        self._pool.run(lambda _: _refine(*fine, keys, counters[1]), brief=len(keys) < 1000)
         keys = best(keys, search.budget)
         timings.lap("refinement")
         return keys

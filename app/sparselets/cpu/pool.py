@@ -68,11 +68,15 @@ class Pool:
         self._workers = [_Worker(number) for number in range(1, self.threads)]
         weakref.finalize(self, _dismiss, self._workers).atexit = False
 
-    def run(self, work: Callable[[int], object]) -> None:
+    def run(self, work: Callable[[int], object], brief: bool = False) -> None:
         """Call `work(thread number)` on every thread that is free in time.
 
-        `work` claims tasks until none is left, so one thread alone would also finish the job.
+        `work` claims tasks until none is left, so one thread alone would also finish the job. It
+        does so if the job is `brief`: about a tenth of a millisecond, which waking another thread can take.
         """
+        if brief:
+            work(0)
+            return
         for worker in self._workers:
             worker.offer(work)
         try:

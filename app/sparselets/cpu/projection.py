@@ -4,7 +4,7 @@ import numpy as np
 
 from sparselets.cpu.target import WORDS
 from sparselets.cpu.tiles import dot_strided, zeros
-from sparselets.cpu.vector import Lanes, convert, load, maximum, minimum, nearest, rolled, store, view
+from sparselets.cpu.vector import Lanes, convert, load, maximum, minimum, nearest, prefetch, rolled, store, view
 from sparselets.pipeline.arrays import Words
 from sparselets.pipeline.bank import CELL_WORDS
 from sparselets.pipeline.jit import inline
@@ -27,9 +27,12 @@ def _cell(features: Words, at: int) -> Lanes:
 def join_row(features: Words, root: np.void, part: np.void, y: int, columns: int, row: Words) -> None:
     """Each root-level cell of row y, followed by the mean of the four part-level cells under it."""
     at, upper = root["origin"] + y * root["stride"], part["origin"] + 2 * y * part["stride"]
-    lower = upper + part["stride"]
+    stride = np.int64(part["stride"])
+    lower = upper + stride
     for x in range(columns):
         rolled()
+        for ahead in (at + root["stride"] + x, lower + stride + 2 * x, lower + 2 * stride + 2 * x):  # the next row's
+            prefetch(features, ahead * CELL_WORDS, 1)
         above = _mean(_cell(features, upper + 2 * x), _cell(features, upper + 2 * x + 1))
         below = _mean(_cell(features, lower + 2 * x), _cell(features, lower + 2 * x + 1))
         store(row, 2 * x * CELL_WORDS, _cell(features, at + x))

@@ -97,7 +97,7 @@ class Request:
     def _budget(self, plan: Plan) -> int:
         """Classes share one ranking, and few are in any picture, so each needs less when there are many."""
         area = math.prod(plan.shapes[plan.levels_per_octave]) / (80 * 60)
-        return math.ceil(BUDGET * max(area, 0.1) * (len(self._slopes) / 20) ** 0.62)
+        return math.ceil(BUDGET * max(area, 0.1) * (len(self._slopes) / 20) ** 0.75)
 
 
 def _by_class(table: NDArray) -> list[NDArray]:

@@ -147,8 +147,8 @@ class Export:
             return
         try:
             yield from reader.between(*self._range)
-        except InputError as error:
-            on_error(error)
+        except (InputError, OSError) as error:
+            on_error(InputError(str(error)))
 
     def _estimate(self, reader: Source | None) -> int | None:
         if reader is None:

@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from importlib.resources import files
+from importlib.metadata import files
 from time import perf_counter
 from typing import cast
 
@@ -18,8 +18,14 @@ OTHERS = ("chelsea.png", "coffee.png", "rocket.jpg")
 WIDTH, HEIGHT, RATE, FRAMES = 640, 480, 30, 240
 
 
+@cache
+def _paths() -> dict[str, str]:
+    """By the wheel's list of files, since their folder differs between releases."""
+    return {file.name: str(file.locate()) for file in files("scikit-image") or () if file.name in PANNED + OTHERS}
+
+
 def _photo(name: str) -> Image:
-    return read_image(str(files("skimage") / "data" / name))
+    return read_image(_paths()[name])
 
 
 def sample_photos() -> list[Image]:
