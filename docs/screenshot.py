@@ -12,7 +12,7 @@ from sparselets.video.files import SAMPLE
 from sparselets.video.play.player import Player
 from sparselets.video.play.preferences import Preferences
 
-MOMENT = 6.35  # seconds into the sample: both photos are in view, and the chart is full
+MOMENT = 6.6  # seconds into the sample: both photos are in view, and the chart is full
 
 
 def take() -> None:

@@ -43,6 +43,12 @@ def test_a_track_starts_high_is_kept_low_and_outlasts_a_miss():
     assert seen[-1] == []
 
 
+def test_only_lasting_confidence_lets_a_track_live_on_weak_detections():
+    strong, weak = [[*PERSON, 0.8, 0]], [[*PERSON, 0.2, 0]]
+    assert ids([strong] + [weak] * 30)[10:] == [[]] * 21
+    assert ids([strong] * 12 + [weak] * 30) == [[1]] * 42
+
+
 def test_no_box_is_carried_over_a_cut_or_between_photos():
     def detector(image, min_confidence):
         return boxes([*PERSON, image.mean() / 255, 0])

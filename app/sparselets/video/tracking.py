@@ -42,6 +42,7 @@ class _Track:
     born: float
     seen: float
     hidden: float  # when it was last not shown
+    proven: bool = False
     speed: tuple[float, float] = (0.0, 0.0)  # pixels a second
     look: tuple[tuple[slice, slice], NDArray] | None = None  # where it was last confident, and the pixels there
 
@@ -168,6 +169,9 @@ class Tracker:
         for track in tracks:
             if track.seen < time and track.stands_still(image):
                 track.seen, track.speed = time, (0.0, 0.0)
+            track.proven |= time - track.born >= PROBATION and track.confidence >= start
+        # One lucky frame starts a track, but only lasting confidence lets it live on weak detections.
+        tracks = [track for track in tracks if track.proven or time - track.born < PROBATION]
         for row in sorted(free):
             if confidences[row] >= start:
                 seen = boxes[row], scores[row], confidences[row], found.parts[row]
