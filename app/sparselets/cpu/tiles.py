@@ -10,8 +10,6 @@ from sparselets.cpu import target
 from sparselets.cpu.target import Value, join, shuffle
 from sparselets.cpu.vector import Definition, Typed, Vector, address, broadcast, define, primitive
 
-Tile = Any  # a tuple of vectors, in a kernel's annotations
-
 
 def _row(builder: ir.IRBuilder, at: Value, stride: Value, row: int) -> Value:
     return builder.add(at, builder.mul(stride, stride.type(row)))
