@@ -86,7 +86,8 @@ def measure_peer(model: Model, frames: list[np.ndarray], count: int, device: str
     """The peer's median latency. It must find what `exact` finds, or its time would mean nothing."""
     from gpu_torch import TorchDetector  # PyTorch starts only after the engine's measurements
 
-    loose = TorchDetector(model, Settings(min_confidence=0), *frames[0].shape[:2], device)(frames[0])
+    # Lower than the reference by the tolerance, so that rounding cannot push a match under the threshold.
+    loose = TorchDetector(model, Settings(min_score=-1.16), *frames[0].shape[:2], device)(frames[0])
     with Detector(model, "cpu", "exact", min_confidence=0) as reference:
         expected = reference(frames[0])[:5]
     for one in (expected[index] for index in range(len(expected))):
